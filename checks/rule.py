@@ -1,0 +1,96 @@
+"""What a rule is, and what it reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from torchlint.analysis.events import Event
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.findings import Fix, Severity
+
+E = TypeVar("E", bound=Event)
+
+
+class Note(NamedTuple):
+    site: Site | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """A mistake at a site, which may be in another file than the one being checked.
+
+    `raises` is the exception that it causes, so that code which expects it is left alone.
+    `severity` replaces the rule's own. The edits of `fix` are in the site's file.
+    """
+
+    site: Site
+    message: str
+    help: str = ""
+    label: str = ""
+    notes: Sequence[Note] = ()
+    severity: Severity | None = None
+    raises: str | None = None
+    fix: Fix | None = None
+
+
+Check = Callable[[Any, Run], Iterable[Report]]
+
+
+class Subscription(NamedTuple):
+    event: type[Event]
+    topics: tuple[str, ...]
+    check: Check
+
+
+@dataclass(eq=False)
+class Rule:
+    """Its name and category come from `module`, the `__name__` of its file.
+
+    `why`, `remedy` and `when_to_ignore` are Markdown, for the hover, the terminal and its page.
+    `bad` and `good` are whole programs, which the tests check and run on real torch. `errors` are
+    messages that torch gives for the mistake, old ones too; `bad` raises the first, unless
+    `shown_by` says that the tests show its "harm" instead, or that it takes a "gpu".
+    `fix` says what its fix does, and why that is unsafe if it is.
+    """
+
+    module: str
+    severity: Severity
+    summary: str
+    why: str
+    remedy: str
+    when_to_ignore: str
+    bad: str
+    good: str
+    errors: Sequence[str] = ()
+    shown_by: str = "error"
+    fix: str | None = None
+    subscriptions: list[Subscription] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.module.rpartition(".")[2].replace("_", "-")
+
+    @property
+    def category(self) -> str:
+        return self.module.split(".")[-2]
+
+    @property
+    def default(self) -> bool:
+        return self.category != "performance"
+
+    def on(
+        self, event: type[E], *topics: str
+    ) -> Callable[[Callable[[E, Run], Iterable[Report]]], Callable[[E, Run], Iterable[Report]]]:
+        """Subscribes a check to an event; with `topics`, only to those names."""
+
+        def subscribe(
+            check: Callable[[E, Run], Iterable[Report]],
+        ) -> Callable[[E, Run], Iterable[Report]]:
+            self.subscriptions.append(Subscription(event, topics, check))
+            return check
+
+        return subscribe

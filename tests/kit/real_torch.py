@@ -1,0 +1,40 @@
+"""Running programs on real torch."""
+
+import warnings
+from functools import cache
+from textwrap import dedent
+
+from torchlint.checks import all_rules
+
+
+@cache
+def import_torchvision():
+    """Its wheel is built for another torch, and registers kernels for two missing operators."""
+    import torch
+
+    for name in ("nms", "qnms"):
+        schema = "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor"
+        if not hasattr(torch.ops.torchvision, name):
+            torch.library.define(f"torchvision::{name}", schema)
+    import torchvision
+
+    return torchvision
+
+
+def run_program(text):
+    """Runs a program as a script, and gives its globals."""
+    import torch
+
+    if "torchvision" in text:
+        import_torchvision()
+    torch.manual_seed(0)
+    namespace = {"__name__": "__main__"}
+    with warnings.catch_warnings(action="ignore"), torch.enable_grad():
+        exec(compile(dedent(text), "<example>", "exec"), namespace)
+    return namespace
+
+
+def run_examples(rule_name):
+    """The globals that a rule's bad and good examples end with."""
+    rule = all_rules()[rule_name]
+    return run_program(rule.bad), run_program(rule.good)

@@ -1,0 +1,1 @@
+"""Finds PyTorch runtime errors and silently wrong training before the code runs."""

@@ -1,0 +1,245 @@
+"""What the current path assumes, so that branches on the same condition stay together."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from torchlint.analysis import sizes
+from torchlint.analysis.heap import Belief
+from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import Entity, Unknown, tick
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+_DEEPEST = 5
+_MOST_RELATED_TESTS = 24
+_RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
+    "bool": lambda value, _: bool(value),
+    "==": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+}
+
+
+class Condition:
+    """An undecided truth value. Equal conditions are the same object."""
+
+    __slots__ = ("depth", "negation")
+
+    def __init__(self, parts: Iterable[Condition] = ()) -> None:
+        self.depth: int = 1 + max((part.depth for part in parts), default=0)
+        self.negation: Condition | None = None
+
+
+Truth = bool | Condition
+
+
+class Test(Condition):
+    """`subject relation constant`."""
+
+    __slots__ = ("constant", "relation", "subject")
+
+    def __init__(self, subject: Unknown, relation: str, constant: object) -> None:
+        super().__init__()
+        self.subject, self.relation, self.constant = subject, relation, constant
+
+    def holds_for(self, candidate: object) -> bool | None:
+        try:
+            return _RELATIONS[self.relation](candidate, self.constant)
+        except TypeError:
+            return None
+
+
+class Not(Condition):
+    __slots__ = ("inner",)
+
+    def __init__(self, inner: Condition) -> None:
+        self.inner = self.negation = inner
+        self.depth = inner.depth
+
+
+class All(Condition):
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: tuple[Condition, ...]) -> None:
+        super().__init__(parts)
+        self.parts = parts
+
+
+class Among(Condition):
+    """Exactly one of several cases holds: is it one of `yes`, or one of `no`?"""
+
+    __slots__ = ("no", "yes")
+
+    def __init__(self, yes: tuple[Condition, ...], no: tuple[Condition, ...]) -> None:
+        super().__init__(yes + no)
+        self.yes, self.no = yes, no
+
+
+class Logic:
+    """Builds conditions, and decides them from what the path has assumed."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.assumed = Entity()
+        self.oldest_used = 0
+        self._interned: dict[object, Condition] = {}
+        self._tests: dict[Unknown, list[Test]] = {}
+
+    def test(self, subject: Unknown, relation: str, constant: object) -> Truth:
+        key = (subject, relation, constant)
+        condition = self._interned.get(key)
+        if condition is None:
+            condition = self._interned[key] = Test(subject, relation, constant)
+            self._tests.setdefault(subject, []).append(condition)
+        return condition
+
+    def negate(self, truth: Truth) -> Truth:
+        if isinstance(truth, bool):
+            return not truth
+        if truth.negation is None:
+            truth.negation = Not(truth)
+        return truth.negation
+
+    def all(self, truths: Iterable[Truth]) -> Truth:
+        parts: dict[Condition, None] = {}
+        for truth in truths:
+            if truth is False:
+                return False
+            if isinstance(truth, All):
+                parts.update(dict.fromkeys(truth.parts))
+            elif isinstance(truth, Condition):
+                parts[truth] = None
+        if len(parts) < 2:
+            return next(iter(parts), True)
+        if any(part.negation in parts for part in parts):
+            return False
+        return self._intern(frozenset(parts), lambda: All(tuple(parts)))
+
+    def any(self, truths: Iterable[Truth]) -> Truth:
+        return self.negate(self.all(self.negate(truth) for truth in truths))
+
+    def among(self, cases: Iterable[tuple[Truth, Truth]]) -> Truth:
+        """The truth of a value that has one of several truths, each under its guard."""
+        yes: list[Truth] = []
+        no: list[Truth] = []
+        for guard, truth in cases:
+            yes.append(self.all((guard, truth)))
+            no.append(self.all((guard, self.negate(truth))))
+        for_ = tuple(case for case in yes if isinstance(case, Condition))
+        against = tuple(case for case in no if isinstance(case, Condition))
+        if not for_ or not against:
+            return True in yes or bool(for_)
+        if len(for_) == len(against) == 1 and for_[0].negation is against[0]:
+            return for_[0]
+        return self._intern((for_, against), lambda: Among(for_, against))
+
+    def _intern(self, key: object, make: Callable[[], Condition]) -> Condition:
+        condition = self._interned.get(key)
+        if condition is None:
+            condition = make()
+            if condition.depth > _DEEPEST:
+                condition = Condition()
+            self._interned[key] = condition
+        return condition
+
+    def decide(self, truth: Truth) -> bool | None:
+        if isinstance(truth, bool):
+            return truth
+        if type(truth) is Not:
+            inner = self.decide(truth.inner)
+            return None if inner is None else not inner
+        if (believed := self._believed(truth)) is not None:
+            return believed
+        if type(truth) is Test:
+            return self._decide_test(truth)
+        if type(truth) is All:
+            result: bool | None = True
+            for part in truth.parts:
+                verdict = self.decide(part)
+                if verdict is False:
+                    return False
+                result = result and verdict
+            return result
+        if type(truth) is Among:
+            for cases, verdict in ((truth.no, True), (truth.yes, False)):
+                if all(self.decide(case) is False for case in cases):
+                    return verdict
+        return None
+
+    def _believed(self, condition: Condition) -> bool | None:
+        belief = self.assumed.slots.get(condition)
+        if not isinstance(belief, Belief):
+            return None
+        self.oldest_used = min(self.oldest_used, belief.since)
+        return bool(belief.content)
+
+    def _decide_test(self, test: Test) -> bool | None:
+        """Tries values around the constants that the subject is known to relate to."""
+        related = self._tests[test.subject]
+        if not 1 < len(related) <= _MOST_RELATED_TESTS:
+            return None
+        known = [(t, verdict) for t in related if (verdict := self._believed(t)) is not None]
+        if not known:
+            return None
+        candidates: list[object] = [None, 0, "", object()]
+        for other in (test, *(other for other, _ in known)):
+            value = other.constant
+            if isinstance(value, int | float):
+                step = 1 if isinstance(value, int) else 1e-9
+                candidates += (value - step, value + step)
+                # Between 0 and 1 lie rates and ratios, but no count of devices.
+                candidates += [0.5] if value == 0 else []
+            candidates.append(value)
+        verdicts = {
+            test.holds_for(candidate)
+            for candidate in candidates
+            if all(other.holds_for(candidate) is verdict for other, verdict in known)
+        } - {None}
+        return verdicts.pop() if len(verdicts) == 1 else None
+
+    def assume(self, truth: Truth, holds: bool = True) -> None:
+        if isinstance(truth, bool):
+            return
+        if type(truth) is Not:
+            self.assume(truth.inner, not holds)
+            return
+        if truth in self.assumed.slots:
+            return
+        self._run.heap.write(self.assumed, truth, Belief(holds, tick()))
+        if type(truth) is Test:
+            if holds and truth.relation == "==":
+                truth.subject.assume_equal(self._run, truth.constant)
+        elif type(truth) is All:
+            undecided = [part for part in truth.parts if self.decide(part) is not True]
+            for part in undecided if holds or len(undecided) == 1 else ():
+                self.assume(part, holds)
+        elif type(truth) is Among:
+            kept, dropped = (truth.yes, truth.no) if holds else (truth.no, truth.yes)
+            for case in dropped:
+                self.assume(case, False)
+            if len(kept) == 1:
+                self.assume(kept[0])
+
+    def conjunction(self, beliefs: dict[object, Any]) -> Truth:
+        """The condition that these slots of `assumed` state."""
+        return self.all(
+            condition if belief.content else self.negate(condition)
+            for condition, belief in beliefs.items()
+            if isinstance(condition, Condition) and isinstance(belief, Belief)
+        )
+
+    def path(self) -> Truth:
+        """All that the current path assumes. `decide` tells later if another path excludes it."""
+        return self.conjunction(self.assumed.slots)
+
+    def constrains(self, size: Size) -> bool:
+        """Whether the path has tested a symbol of this size, which may then be zero."""
+        wanted = set(sizes.symbols(size))
+        return bool(wanted) and any(
+            type(test) is Test and not wanted.isdisjoint(sizes.symbols(test.subject.size()))
+            for test in self.assumed.slots
+        )

@@ -1,0 +1,255 @@
+"""Entry points: a file's top level, then each class and function that it did not fully run."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import torchlint.analysis.stdlib  # noqa: F401 (fills the library)
+from torchlint.analysis.calls import Call
+from torchlint.analysis.classes import Class, ClassValue
+from torchlint.analysis.containers import DictValue, ListValue
+from torchlint.analysis.events import Constructed, EntryFinished
+from torchlint.analysis.expressions import EVALUATORS
+from torchlint.analysis.functions import Function, undecorated
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import LIBRARY, BoundMethod, NativeFunction
+from torchlint.analysis.paths import PathEnded
+from torchlint.analysis.project import Finder
+from torchlint.analysis.run import Entry, Observers, Run
+from torchlint.analysis.scopes import Frame, LazyScope
+from torchlint.analysis.statements import EXECUTORS
+from torchlint.analysis.values import MISSING, Const, Unknown, Value
+from torchlint.syntax import bindings
+from torchlint.syntax.bindings import FunctionNode, per_node
+from torchlint.syntax.parse import ParsedFile
+
+MODULE_STEPS = 60_000
+CLASS_STEPS = 2_500
+FUNCTION_STEPS = 300
+STEPS_PER_LINE = 40
+_RECURSION_LIMIT = 20_000
+
+
+def start(
+    file: ParsedFile, finder: Finder, observers: Observers, options: Mapping[str, Any]
+) -> Run:
+    # Python's frames are on the heap, and following a call takes a dozen of them.
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    finder.read[file.source.path] = file
+    return Run(file, finder, observers, EVALUATORS, EXECUTORS, options)
+
+
+def run_file(run: Run) -> None:
+    with entry(run, "module", MODULE_STEPS):
+        run.frame.slots["__name__"] = Const("__main__")
+        run.execute(run.file.tree.body)
+    _run_definitions(run, module_scope(run, run.file.source.path))
+
+
+def module_scope(run: Run, path: Path) -> LazyScope:
+    """A file's names as an importer sees them."""
+    scope = run.importer.module(path).scope(run)
+    assert scope is not None
+    return scope
+
+
+@contextmanager
+def entry(run: Run, kind: Literal["module", "function", "method"], steps: int) -> Iterator[None]:
+    """Runs code on a budget of its own, and then undoes it."""
+    mark = run.heap.mark()
+    outer = run.entry, run.frame, run.opaque_contexts
+    run.entry = Entry(kind, run.steps + steps)
+    run.frame = Frame(run.file, None)
+    try:
+        with suppress(PathEnded):
+            yield
+        run.emit(EntryFinished())
+    finally:
+        run.heap.rollback(mark)
+        run.entry, run.frame, run.opaque_contexts = outer
+
+
+def _run_definitions(run: Run, scope: LazyScope) -> None:
+    definitions = bindings.definitions(scope.node)
+    # Users tend to come after what they use, and running them first may cover it.
+    for node in reversed(definitions):
+        if isinstance(node, ast.ClassDef):
+            _run_class(run, scope, node)
+        elif not isinstance(scope.node, ast.ClassDef) and not _is_covered(run, node):
+            with entry(run, "function", _budget(FUNCTION_STEPS, node)):
+                enter(run, undecorated(run, scope, node))
+    for node in definitions:
+        if not isinstance(node, ast.ClassDef) and bindings.definitions(node):
+            _run_definitions(run, LazyScope(scope.file, scope.enclosing(), node))
+
+
+def _run_class(run: Run, scope: LazyScope, node: ast.ClassDef) -> None:
+    cls: Value = MISSING
+    with entry(run, "function", FUNCTION_STEPS):
+        cls = run.resolve(scope.own(run, node.name))
+        if not isinstance(cls, ClassValue) or cls.node is not node:
+            cls = scope.evaluate(run, node, node.name)
+        if isinstance(cls, ClassValue):
+            for name, (statement, *_) in bindings.bindings(node).items():
+                if isinstance(statement, ast.Assign | ast.AnnAssign):
+                    cls.own(run, name)
+    if not isinstance(cls, ClassValue):
+        return
+    for drive in LIBRARY.class_entries:
+        drive(run, cls)
+    methods = list(cls.methods())
+    if not all(_is_covered(run, method) for method in methods):
+        _run_on_built_instance(run, cls, methods)
+    for method in methods:
+        if not _is_covered(run, method):
+            with entry(run, "method", _budget(FUNCTION_STEPS, method)):
+                _enter_method(run, cls, method, Instance(cls, None))
+    _run_definitions(run, cls.body)
+
+
+def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode]) -> None:
+    """Builds it from unknown arguments, and runs the methods that outsiders may call next."""
+    with entry(run, "method", _budget(CLASS_STEPS, cls.node)):
+        instance = build(run, cls)
+        source = "".join(cls.body.file.source.lines[cls.node.lineno : cls.node.end_lineno])
+        for method in methods:
+            is_helper = f"self.{method.name}" in source and method.name != "forward"
+            if method.name != "__init__" and not is_helper and not _is_covered(run, method):
+                built = run.entry
+                with entry(run, "method", _budget(CLASS_STEPS, method)):
+                    run.entry.spent = built.spent
+                    _forget_changing(run, instance, method)
+                    for prepare in LIBRARY.method_preparations:
+                        prepare(run, instance, method.name)
+                    _enter_method(run, cls, method, instance)
+
+
+def build(run: Run, cls: ClassValue) -> Instance:
+    """An instance of the class, or of a subclass, initialised with unknown arguments."""
+    instance = Instance(cls, None)
+    initialiser = cls.find(run, "__init__")
+    run.node = cls.node
+    if isinstance(initialiser, Function):
+        enter(run, initialiser, instance)
+    elif initialiser is not MISSING:
+        BoundMethod(initialiser, instance).call(Call(run, cls.site, (), {}, True, True))
+    run.node = cls.node
+    run.emit(Constructed(instance, Call(run, cls.site, (), {}, True, True)))
+    return instance
+
+
+def _forget_changing(run: Run, instance: Instance, entered: FunctionNode) -> None:
+    """Any other method may have run since the constructor did."""
+    classes = [cls for cls in instance.cls.mro if isinstance(cls, ClassValue)]
+    building = {name for cls in classes for name in _called_only_by_init(cls.node)}
+    for method in (method for cls in classes for method in cls.methods()):
+        if method.name in building:
+            continue
+        for name in sorted(bindings.attributes_assigned(method)):
+            value = instance.slots.get(name)
+            # The entered method may have run before too, but it finds the objects built for it.
+            if value is not None and (method is not entered or not isinstance(value, Instance)):
+                run.heap.write(instance, name, Unknown("a method changes it", name=f"self.{name}"))
+
+
+@per_node
+def _called_only_by_init(node: ast.ClassDef) -> frozenset[str]:
+    """The constructor, and the methods that it calls directly."""
+    names = {"__init__", "__post_init__"}
+    for method in bindings.definitions(node):
+        if method.name in ("__init__", "__post_init__"):
+            for statement in bindings.statements(method.body):
+                match getattr(statement, "value", None):
+                    case ast.Call(ast.Attribute(ast.Name("self"), name)):
+                        names.add(name)
+    return frozenset(names)
+
+
+def _enter_method(run: Run, cls: ClassValue, node: FunctionNode, instance: Instance) -> None:
+    function = undecorated(run, cls.body, node)
+    decorators = {getattr(decorator, "id", None) for decorator in node.decorator_list}
+    first = next(iter(function.signature.positional), None)
+    if "classmethod" in decorators or node.name in ("__new__", "__init_subclass__"):
+        enter(run, function, Unknown(name="cls"))
+    elif "staticmethod" in decorators or first is None or first == "ctx":
+        enter(run, function)
+    else:
+        enter(run, function, instance)
+
+
+def enter(run: Run, function: Function, *given: Value) -> Value:
+    """Runs a function with these leading arguments, and unknown ones for the rest."""
+    node = function.node
+    frame = Frame(function.scope.file, function.scope)
+    frame.receiver = given[0] if given else None
+    outer, run.frame = run.frame, frame
+    try:
+        for index, parameter in enumerate(bindings.parameters(node)):
+            is_given = index < len(given)
+            value = given[index] if is_given else _argument(run, function, parameter)
+            frame.slots[parameter.arg] = value
+        if _has_unknown_decorator(run, getattr(node, "decorator_list", ())):
+            run.enter_opaque_context()
+    finally:
+        run.frame = outer
+    if node.args.vararg:
+        frame.slots[node.args.vararg.arg] = ListValue((Unknown(),), complete=False, kind=tuple)
+    if node.args.kwarg:
+        frame.slots[node.args.kwarg.arg] = DictValue({}, complete=False)
+    result = function.run_body(run, frame)
+    if result is None:
+        raise PathEnded
+    run.escape(result)
+    return result
+
+
+def _has_unknown_decorator(run: Run, decorators: Sequence[ast.expr]) -> bool:
+    """Also evaluates them, since a context such as `no_grad` holds for the whole body."""
+    unknown = False
+    for node in decorators:
+        head = run.evaluate(node.func if isinstance(node, ast.Call) else node)
+        if not isinstance(head, NativeFunction | Class) or isinstance(head, ClassValue):
+            unknown = True
+        elif isinstance(node, ast.Call):
+            run.evaluate(node).enter(run)
+        elif not head.name.startswith(("builtins.", "abc.", "typing.", "functools.")):
+            unknown = True
+    return unknown
+
+
+def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
+    annotation = parameter.annotation
+    may_be_none = function.defaults.get(parameter.arg) == Const(None)
+    if isinstance(annotation, ast.Name | ast.Attribute | ast.Subscript) and not may_be_none:
+        head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+        run.node = annotation
+        kind = run.evaluate(head)
+        for interpret in LIBRARY.annotations:
+            if (value := interpret(run, kind, annotation)) is not None:
+                return value
+    return Unknown("it is a parameter, and no call gives it", name=parameter.arg)
+
+
+def _budget(base: int, node: bindings.Definition) -> int:
+    return base + STEPS_PER_LINE * len(list(bindings.statements(node.body)))
+
+
+def _is_covered(run: Run, node: FunctionNode) -> bool:
+    """Whether calls have already run every branch of a function."""
+    return node in run.visited and run.visited.issuperset(_branch_heads(node))
+
+
+@per_node
+def _branch_heads(node: FunctionNode) -> list[ast.stmt]:
+    return [
+        arm[0]
+        for statement in bindings.statements(node.body)
+        if isinstance(statement, ast.If)
+        for arm in (statement.body, statement.orelse)
+        if arm and not isinstance(arm[0], ast.Raise)
+    ]

@@ -1,0 +1,137 @@
+"""What the interpreter tells its observers. Events about torch are in `torchlint.pytorch`."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torchlint.analysis.calls import Call
+    from torchlint.analysis.functions import Function
+    from torchlint.analysis.instances import Instance
+    from torchlint.analysis.sites import Site
+    from torchlint.analysis.values import Value
+
+
+class Event:
+    """`run.here()` is where it happened. Observers can subscribe to some topics only."""
+
+    __slots__ = ()
+
+    @property
+    def topic(self) -> str | None:
+        return None
+
+
+@dataclass(slots=True)
+class Named(Event):
+    name: str
+
+    @property
+    def topic(self) -> str:
+        return self.name
+
+
+@dataclass(slots=True)
+class ExternalUsed(Named):
+    """A dotted name of an installed package is imported or read, as the user spells it."""
+
+
+@dataclass(slots=True)
+class ExternalCalled(Named):
+    """A function, class or method of an installed package was called, by its canonical name."""
+
+    call: Call
+    result: Value
+
+
+@dataclass(slots=True)
+class UnknownMethodCalled(Named):
+    """A method is called on an unknown value; `__call__` if the value itself is."""
+
+    receiver: Value
+    call: Call
+
+
+@dataclass(slots=True)
+class AttributeRead(Named):
+    """The code reads `owner.name`."""
+
+    owner: Value
+    value: Value
+
+
+@dataclass(slots=True)
+class AttributeStored(Named):
+    """The code is about to set `owner.name`."""
+
+    owner: Value
+    value: Value
+
+
+@dataclass(slots=True)
+class AttributeMissing(Named):
+    """Neither the instance nor its classes, all of them known, have this attribute."""
+
+    owner: Instance
+
+
+@dataclass(slots=True)
+class NameAssigned(Event):
+    target: ast.Name | ast.Attribute
+    value: Value
+
+
+@dataclass(slots=True)
+class ItemStored(Event):
+    owner: Value
+    index: Value
+    value: Value
+
+
+@dataclass(slots=True)
+class ResultDiscarded(Event):
+    """An expression statement has given this value."""
+
+    value: Value
+
+
+@dataclass(slots=True)
+class Constructed(Event):
+    """An instance of a project class, or of a modelled class, has been initialised."""
+
+    instance: Instance
+    call: Call
+
+
+@dataclass(slots=True)
+class FunctionReturned(Event):
+    function: Function
+    call: Call
+    result: Value
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    """One execution of a loop statement. `turn` counts the passes made over its body."""
+
+    site: Site
+    iterable: Value | None
+    started: int
+    turn: int = 0
+
+
+@dataclass(slots=True)
+class LoopStarted(Event):
+    loop: Loop
+
+
+@dataclass(slots=True)
+class LoopFinished(Event):
+    loop: Loop
+
+
+@dataclass(slots=True)
+class EntryFinished(Event):
+    """An entry point has run to its end: the time to report what never happened."""

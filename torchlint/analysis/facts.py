@@ -1,0 +1,87 @@
+"""Facts about entities, such as "this optimizer has stepped". They fork and join with the heap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from torchlint.analysis.choices import options
+from torchlint.analysis.values import MISSING, Entity, Value
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Held(Value):
+    """The content of a fact, as slot content."""
+
+    content: Any
+
+    def widen(self, earlier: Value) -> Value:
+        return self
+
+
+class Fact(Generic[T]):
+    """A typed slot. Its content must be immutable: constants, sites, values, tuples of them."""
+
+    def __init__(self, default: T) -> None:
+        self.default = default
+
+    def set(self, run: Run, entity: Entity, content: T) -> None:
+        held = MISSING if content == self.default else Held(content)
+        if entity.slots.get(self, MISSING) != held:
+            run.heap.write(entity, self, held)
+
+    def possible(self, run: Run, entity: Entity) -> list[T]:
+        """Its content on each path that leads here; empty if there are too many to tell."""
+        stored = entity.slots.get(self, MISSING)
+        if stored is MISSING:
+            return [self.default]
+        held = options(run.resolve(stored))
+        if not all(value is MISSING or type(value) is Held for value in held):
+            return []
+        return [value.content if type(value) is Held else self.default for value in held]
+
+    def certain(self, run: Run, entity: Entity) -> T | None:
+        """Its content, if all paths that lead here agree."""
+        contents = self.possible(run, entity)
+        return contents[0] if len(contents) == 1 else None
+
+
+class Escaped(Value):
+    """Marks an entity that unseen code may have used, on any path."""
+
+    __slots__ = ()
+
+    def widen(self, earlier: Value) -> Value:
+        return self
+
+
+_ESCAPED = Escaped()
+
+
+def has_escaped(entity: Entity) -> bool:
+    return _ESCAPED in entity.slots
+
+
+def escape(run: Run, values: Iterable[Value]) -> None:
+    """Notes that code which is not followed can reach these values."""
+    pending = [option for value in values for option in options(value)]
+    direct = [value for value in pending if isinstance(value, Entity)]
+    seen: set[int] = set()
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, Entity):
+            if value.slots.get(_ESCAPED) is _ESCAPED:
+                continue
+            run.heap.write(value, _ESCAPED, _ESCAPED)
+        pending += value.references()
+    for entity in direct:
+        entity.on_escape(run)

@@ -1,0 +1,148 @@
+"""Imports: the project's own modules are followed, and installed packages are only named."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.library import LIBRARY, External, use
+from torchlint.analysis.project import Finder
+from torchlint.analysis.scopes import LazyScope
+from torchlint.analysis.values import MISSING, Unknown, Value
+from torchlint.syntax.parse import ParsedFile
+
+if TYPE_CHECKING:
+    from torchlint.analysis.conditions import Truth
+    from torchlint.analysis.run import Run
+
+
+class ModuleValue(Value):
+    """A file of the project, or a folder without `__init__.py`. It is read on first use."""
+
+    __slots__ = ("_scope", "path")
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._scope: LazyScope | None = None
+
+    def scope(self, run: Run) -> LazyScope | None:
+        if self._scope is None and (self.path.suffix == ".py" or self.path in run.finder.read):
+            file = run.finder.load(self.path)
+            self._scope = LazyScope(file, None, file.tree)
+        return self._scope
+
+    def submodule(self, run: Run, name: str) -> ModuleValue | None:
+        if self.path.suffix == ".py" and self.path.name != "__init__.py":
+            return None
+        folder = self.path.parent if self.path.suffix == ".py" else self.path
+        path = run.finder.module(folder, name)
+        return None if path is None else run.importer.module(path)
+
+    def member(self, run: Run, name: str) -> Value:
+        scope = self.scope(run)
+        value = MISSING if scope is None else scope.own(run, name)
+        return self.submodule(run, name) or MISSING if value is MISSING else value
+
+    def attribute(self, run: Run, name: str) -> Value:
+        return run.present(self.member(run, name), lambda: run.derived(self, name))
+
+    def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        if (scope := self.scope(run)) is not None:
+            run.set_global(scope, name, value)
+
+    def truth(self, run: Run) -> Truth:
+        return True
+
+
+class Importer:
+    def __init__(self, run: Run, finder: Finder) -> None:
+        self._run = run
+        self._finder = finder
+        self._modules: dict[Path, ModuleValue] = {}
+        self._found: dict[tuple[Path, str, int], Value] = {}
+
+    def module(self, path: Path) -> ModuleValue:
+        if path not in self._modules:
+            self._modules[path] = ModuleValue(path)
+        return self._modules[path]
+
+    def value_of(
+        self, file: ParsedFile, statement: ast.Import | ast.ImportFrom, alias: ast.alias
+    ) -> Value:
+        """What one name of an import statement is bound to."""
+        if isinstance(statement, ast.Import):
+            module = self._find(file, alias.name, 0)
+            top = alias.name.partition(".")[0]
+            if isinstance(module, External):
+                named = use(self._run, alias.name)
+                return named if alias.asname else LIBRARY.resolve(top)
+            return module if alias.asname else self._find(file, top, 0)
+        module = self._find(file, statement.module or "", statement.level)
+        if isinstance(module, ModuleValue):
+            return Imported(module, alias.name)
+        return module.attribute(self._run, alias.name)
+
+    def from_stars(self, file: ParsedFile, stars: Sequence[ast.ImportFrom], name: str) -> Value:
+        for statement in reversed(stars) if not name.startswith("_") else ():
+            module = self._find(file, statement.module or "", statement.level)
+            if isinstance(module, ModuleValue):
+                value = module.member(self._run, name)
+            elif isinstance(module, External):
+                value = LIBRARY.values.get(LIBRARY.canonical(f"{module.name}.{name}"), MISSING)
+            else:
+                continue
+            if value is not MISSING:
+                return value
+        return MISSING
+
+    def _find(self, file: ParsedFile, dotted: str, level: int) -> Value:
+        key = (file.source.path, dotted, level)
+        if key not in self._found:
+            self._found[key] = self._search(file, dotted.split(".") if dotted else [], level)
+        return self._found[key]
+
+    def _search(self, file: ParsedFile, parts: list[str], level: int) -> Value:
+        if level:
+            folders = file.source.path.parents
+            if level > len(folders):
+                return Unknown()
+            found = self._descend(self._finder.package(folders[level - 1]), parts)
+            return found or Unknown("its module was not found")
+        top = parts[0]
+        if top not in LIBRARY.packages and top not in sys.stdlib_module_names:
+            for candidate in self._finder.candidates(file, top):
+                found = self._descend(candidate, parts[1:])
+                # A bare folder that shares an installed package's name does not hide it.
+                if found and (found.path.suffix == ".py" or not LIBRARY.describes(top)):
+                    return found
+        return LIBRARY.resolve(".".join(parts))
+
+    def _descend(self, path: Path, parts: list[str]) -> ModuleValue | None:
+        module: ModuleValue | None = self.module(path)
+        for part in parts:
+            module = module and module.submodule(self._run, part)
+        return module
+
+
+class Imported(Value):
+    """A name imported from the project, whose file is not read until the name is used."""
+
+    __slots__ = ("_resolving", "module", "name")
+
+    def __init__(self, module: ModuleValue, name: str) -> None:
+        self.module = module
+        self.name = name
+        self._resolving = False
+
+    def target(self, run: Run) -> Value:
+        if self._resolving:
+            # `from . import layers` in a package's own `__init__.py`, or a cycle.
+            return self.module.submodule(run, self.name) or Unknown("it is in an import cycle")
+        self._resolving = True
+        try:
+            return self.module.attribute(run, self.name)
+        finally:
+            self._resolving = False

@@ -1,0 +1,281 @@
+"""The state of the interpreter while it checks one file, and what every part of it can do."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from torchlint.analysis import facts, operators
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import Choice, join
+from torchlint.analysis.conditions import Logic, Truth
+from torchlint.analysis.events import Event, Loop
+from torchlint.analysis.heap import Belief, Heap
+from torchlint.analysis.imports import Imported, Importer
+from torchlint.analysis.library import LIBRARY
+from torchlint.analysis.paths import PathEnded, fork
+from torchlint.analysis.project import Finder
+from torchlint.analysis.reuse import Reuse
+from torchlint.analysis.scopes import Frame, Scope
+from torchlint.analysis.sites import Site
+from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import LEARNED, MISSING, NONE, Const, Entity, Unknown, Value
+from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.source import Node
+
+T = TypeVar("T")
+Observer = Callable[[Any, "Run"], object]
+Observers = Mapping[type[Event], Mapping[str | None, Sequence[Observer]]]
+Evaluators = Mapping[type, Callable[["Run", Any], Value]]
+Executors = Mapping[type, Callable[["Run", Any], bool]]
+
+# Past its budget an entry point follows no calls; past this too, no alternatives either.
+_OVERDRAFT = 5_000
+_START = ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)
+
+
+@dataclass(slots=True)
+class Entry:
+    """One entry point as it runs. Budgets count statements, never time."""
+
+    kind: Literal["module", "function", "method"]
+    last_step: int
+    # Some code was skipped for the budget, so "it never happens" cannot be shown.
+    spent: bool = False
+    scratch: dict[object, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Catcher:
+    """The exceptions that an enclosing `try` or `pytest.raises` is there for."""
+
+    names: frozenset[str]
+    # For a handler of everything: how deep the calls that it is meant for can go.
+    deepest: int | None = None
+
+
+class Run:
+    def __init__(
+        self,
+        file: ParsedFile,
+        finder: Finder,
+        observers: Observers,
+        evaluators: Evaluators,
+        executors: Executors,
+        options: Mapping[str, Any],
+    ) -> None:
+        self.file = file
+        self.finder = finder
+        self.options = options
+        self.observers = observers
+        self._evaluators = evaluators
+        self._executors = executors
+        self.library = LIBRARY
+        self.heap = Heap()
+        self.logic = Logic(self)
+        self.importer = Importer(self, finder)
+        self.reuse = Reuse(self)
+        # Holds facts about the process as a whole, such as whether gradients are on.
+        self.world = Entity()
+        self.frame = Frame(file, None)
+        self.node: Node = _START
+        self.entry = Entry("module", 0)
+        self.steps = 0
+        self.depth = 0
+        self.forks = 0
+        # Above zero while the code runs for one of a value's several options.
+        self.alternatives = 0
+        # Above zero inside a `with` or a decorator whose effect is unknown.
+        self.opaque_contexts = 0
+        self.loops: list[Loop] = []
+        self.catchers: list[Catcher] = []
+        # The undecided `if` statements that lead here, with the condition of the arm taken.
+        self.branches: list[tuple[Site, Truth]] = []
+        # Function nodes and first statements of branches, to tell what no call has reached.
+        self.visited: set[ast.AST] = set()
+        self._derived: dict[object, Unknown] = {}
+        self._states: dict[object, Any] = {}
+
+    def evaluate(self, node: ast.expr) -> Value:
+        return self._evaluators[type(node)](self, node)
+
+    def execute(self, body: Sequence[ast.stmt]) -> bool:
+        """Runs statements, and tells whether the path goes on after them."""
+        executors = self._executors
+        try:
+            for statement in body:
+                self.steps += 1
+                self.node = statement
+                if not executors[type(statement)](self, statement):
+                    return False
+        except PathEnded:
+            return False
+        return True
+
+    def here(self) -> Site:
+        frame = self.frame
+        return Site(frame.file.source, self.node, frame.caller)
+
+    def frames(self) -> Iterator[Frame]:
+        """The running frames, innermost first."""
+        frame: Frame | None = self.frame
+        while frame is not None:
+            yield frame
+            frame = frame.outer
+
+    def call(self, callee: Value, *args: Value, **keywords: Value) -> Value:
+        return callee.call(Call(self, self.here(), args, keywords))
+
+    def emit(self, event: Event) -> None:
+        by_topic = self.observers.get(type(event))
+        if by_topic is not None:
+            for observer in by_topic.get(event.topic) or by_topic.get(None, ()):
+                observer(event, self)
+
+    def scratch(self, make: Callable[[], T]) -> T:
+        """Memory for one entry point, shared by all its paths. `make` is also its key."""
+        self.reuse.spoil()
+        if make not in self.entry.scratch:
+            self.entry.scratch[make] = make()
+        result: T = self.entry.scratch[make]
+        return result
+
+    def state(self, make: Callable[[], T]) -> T:
+        """Memory for the whole file that no result depends on. `make` is also its key."""
+        if make not in self._states:
+            self._states[make] = make()
+        result: T = self._states[make]
+        return result
+
+    def within_budget(self) -> bool:
+        if self.steps < self.entry.last_step:
+            return True
+        self.give_up()
+        return False
+
+    def give_up(self) -> None:
+        """Notes that some code is skipped to save steps."""
+        self.entry.spent = True
+        self.reuse.spoil()
+
+    def resolve(self, value: Value) -> Value:
+        """A stored value, as it is on the current path."""
+        if type(value) is Choice:
+            value = value.narrowed(self)
+        if type(value) is Unknown:
+            learned = value.slots.get(LEARNED)
+            if type(learned) is Belief:
+                value = learned.content
+        elif type(value) is Imported:
+            return value.target(self)
+        return value
+
+    def present(self, stored: Value, absent: Callable[[], Value]) -> Value:
+        """The content of a slot, with `absent()` on the paths where it is not set."""
+        value = self.resolve(stored)
+        if value is MISSING:
+            return self.resolve(absent())
+        if type(value) is Choice and any(
+            option is MISSING or type(option) is Imported for _, option in value.options
+        ):
+            return join(self, [(g, self.present(option, absent)) for g, option in value.options])
+        return value
+
+    def learn(self, unknown: Unknown, value: Value) -> None:
+        """From here on this path, the unknown is read as `value`."""
+        self.heap.write(unknown, LEARNED, Belief(value))
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Does something with each option of a value, on a path of its own."""
+        if type(value) is not Choice:
+            return action(value)
+        if self.steps > self.entry.last_step + _OVERDRAFT:
+            self.give_up()
+            return Unknown("the analysis budget ran out")
+
+        def arm(option: Value) -> Callable[[], Value]:
+            return lambda: action(self.resolve(option))
+
+        self.steps += 1
+        self.alternatives += 1
+        try:
+            result = fork(self, [(guard, arm(option)) for guard, option in value.options])
+        finally:
+            self.alternatives -= 1
+        if result is None:
+            raise PathEnded
+        return result
+
+    def for_each(self, value: Value, action: Callable[[Value], object]) -> None:
+        self.each(value, lambda option: (action(option), NONE)[1])
+
+    def decide(self, value: Value) -> bool | None:
+        """The truth of a value, where the current path settles it."""
+        return self.logic.decide(value.truth(self))
+
+    def equal(self, left: Value, right: Value) -> Truth:
+        return operators.equal(self, left, right)
+
+    def derived(self, *key: object) -> Unknown:
+        """The unknown result of a pure operation: the same one for the same key."""
+        result = self._derived.get(key)
+        if result is None:
+            result = self._derived[key] = Unknown()
+            result.born = 1
+        return result
+
+    def number(self, size: Size) -> Value:
+        """The value of a size."""
+        if isinstance(size, int):
+            return Const(size)
+        result = self._derived.get(size)
+        if result is None:
+            result = self._derived[size] = Unknown(size=size)
+        return result
+
+    def escape(self, *values: Value) -> None:
+        facts.escape(self, values)
+
+    def set_global(self, scope: Scope, name: str, value: Value) -> None:
+        self.reuse.globals_changed()
+        self.heap.write(scope, name, value)
+
+    def enter_opaque_context(self) -> Callable[[], None]:
+        """The `with` statement restores the count, whichever way its body ends."""
+        self.opaque_contexts += 1
+        return lambda: None
+
+    def expects(self, exception: str) -> bool:
+        """Whether the code is written to catch this exception here."""
+        return any(
+            exception in catcher.names
+            or (catcher.deepest is not None and self.depth <= catcher.deepest)
+            for catcher in self.catchers
+        )
+
+    @contextmanager
+    def catching(self, exception: str) -> Iterator[None]:
+        self.catchers.append(Catcher(frozenset({exception})))
+        try:
+            yield
+        finally:
+            self.catchers.pop()
+
+    @contextmanager
+    def detached(self, frame: Frame) -> Iterator[None]:
+        """Runs code that belongs to no path, such as an imported module's definitions."""
+        outer = self.frame, self.node, self.loops, self.catchers, self.branches, self.alternatives
+        state = self.world.slots, self.logic.assumed.slots
+        self.frame, self.loops, self.catchers, self.branches = frame, [], [], []
+        self.alternatives = 0
+        self.world.slots, self.logic.assumed.slots = {}, {}
+        try:
+            with self.heap.permanently():
+                yield
+        finally:
+            self.world.slots, self.logic.assumed.slots = state
+            self.frame, self.node, self.loops, self.catchers, self.branches = outer[:5]
+            self.alternatives = outer[5]

@@ -1,0 +1,163 @@
+"""Methods of lists and dictionaries."""
+
+from __future__ import annotations
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue, is_hashable, members
+from torchlint.analysis.library import LIBRARY, function
+from torchlint.analysis.values import MISSING, NONE, Const, Slice, Unknown, Value, constant
+
+_LAST = Const(-1)
+
+
+LIBRARY.conversions["ListValue"] = lambda run, value: (
+    value if isinstance(value, ListValue) else None
+)
+LIBRARY.conversions["DictValue"] = lambda run, value: (
+    value if isinstance(value, DictValue) else None
+)
+LIBRARY.conversions["Const"] = lambda run, value: value if isinstance(value, Const) else None
+
+
+@function("builtins.list.append")
+def append(call: Call, self: ListValue, value: Value) -> Value:
+    self.extend(call.run, (value,))
+    return NONE
+
+
+@function("builtins.list.extend")
+def extend(call: Call, self: ListValue, iterable: Value) -> Value:
+    more = members(call.run, iterable)
+    self.extend(call.run, more.values, more.complete)
+    return NONE
+
+
+@function("builtins.list.insert")
+def insert(call: Call, self: ListValue, index: Value, value: Value) -> Value:
+    content, position = self.content(call.run), constant(index, int)
+    values = list(content.values)
+    values.insert(max(-len(values), min(position or 0, len(values))), value)
+    self.replace(call.run, values, content.complete and position is not None)
+    return NONE
+
+
+@function("builtins.list.pop")
+def pop(call: Call, self: ListValue, index: Value = _LAST) -> Value:
+    content, position = self.content(call.run), constant(index, int)
+    result = self.item(call.run, index)
+    values = list(content.values)
+    is_known = content.complete and position is not None and -len(values) <= position < len(values)
+    if is_known:
+        del values[position]
+    self.replace(call.run, values, is_known)
+    return result
+
+
+@function("builtins.list.reverse")
+def reverse(call: Call, self: ListValue) -> Value:
+    content = self.content(call.run)
+    self.replace(call.run, reversed(content.values), content.complete)
+    return NONE
+
+
+@function("builtins.list.clear", "builtins.set.clear")
+def clear(call: Call, self: ListValue) -> Value:
+    self.replace(call.run, (), True)
+    return NONE
+
+
+@function("builtins.list.copy")
+def copy_list(call: Call, self: ListValue) -> Value:
+    return self.item(call.run, Slice(NONE, NONE, NONE))
+
+
+@function(
+    *("builtins.list.sort", "builtins.list.remove", "builtins.set.add", "builtins.set.update"),
+    *("builtins.set.remove", "builtins.set.discard", "builtins.set.pop"),
+)
+def rearrange(call: Call, self: ListValue, *args: Value, **order: Value) -> Value:
+    self.extend(call.run, args, complete=False)
+    return Unknown()
+
+
+@function("builtins.dict", "collections.OrderedDict")
+def dict_(call: Call, source: Value = NONE, **entries: Value) -> Value:
+    result = DictValue({})
+    update(call, result, source, **entries)
+    return result
+
+
+@function("builtins.dict.update")
+def update(call: Call, self: DictValue, source: Value = NONE, **entries: Value) -> Value:
+    run = call.run
+    if isinstance(source, DictValue):
+        if not source.is_complete():
+            self.open(run, source.all_values(run))
+        for key, value in source.entries(run).items():
+            self.set_item(run, key, run.present(value, lambda key=key: self.stored(key)))  # type: ignore[misc]
+    elif source != NONE:
+        content = members(run, source)
+        for pair in content.values:
+            key, value = pair.unpack(run, 2) or (Unknown(), pair)
+            self.set_item(run, key if content.complete else Unknown(), value)
+        if not content.complete:
+            self.open(run)
+    if call.more_keywords:
+        self.open(run)
+    for name, value in entries.items():
+        self.set_item(run, Const(name), value)
+    return NONE
+
+
+@function("builtins.dict.copy")
+def copy_dict(call: Call, self: DictValue) -> Value:
+    return dict_(call, self)
+
+
+@function("builtins.dict.get")
+def get(call: Call, self: DictValue, key: Value, default: Value = NONE) -> Value:
+    return self.lookup(call.run, key, lambda: default)
+
+
+@function("builtins.dict.pop")
+def pop_key(call: Call, self: DictValue, key: Value, default: Value = MISSING) -> Value:
+    result = self.lookup(call.run, key, lambda: Unknown() if default is MISSING else default)
+    self.set_item(call.run, key, MISSING if is_hashable(key) else Unknown())
+    return result
+
+
+@function("builtins.dict.setdefault")
+def setdefault(call: Call, self: DictValue, key: Value, default: Value = NONE) -> Value:
+    result = self.lookup(call.run, key, lambda: default)
+    self.set_item(call.run, key, result)
+    return result
+
+
+@function("builtins.dict.clear", "builtins.dict.popitem", "builtins.dict.move_to_end")
+def rearrange_dict(call: Call, self: DictValue, *args: Value, **order: Value) -> Value:
+    self.open(call.run)
+    return Unknown()
+
+
+@function("builtins.dict.keys")
+def keys(call: Call, self: DictValue) -> Value:
+    content = members(call.run, self)
+    return ListValue(content.values, complete=content.complete, kind=None)
+
+
+@function("builtins.dict.values")
+def values(call: Call, self: DictValue) -> Value:
+    complete = self.certain_entries(call.run) is not None
+    held = self.all_values(call.run)
+    return ListValue(held if complete else (*held, Unknown()), complete=complete, kind=None)
+
+
+@function("builtins.dict.items")
+def items(call: Call, self: DictValue) -> Value:
+    entries = self.certain_entries(call.run)
+    if entries is not None:
+        return ListValue(map(TupleValue, entries.items()), kind=None)
+    held = [v for value in self.all_values(call.run) for v in options(value)]
+    pairs = [TupleValue((Unknown(), value)) for value in (*held, Unknown())]
+    return ListValue(pairs, complete=False, kind=None)

@@ -1,0 +1,227 @@
+"""Ranges, and the functions that make one iterable of others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product as cartesian
+from math import prod
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import operators
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import boolean
+from torchlint.analysis.containers import ListValue, TupleValue, members
+from torchlint.analysis.library import function
+from torchlint.analysis.values import (
+    MISSING,
+    MOST_ELEMENTS,
+    NONE,
+    Const,
+    Elements,
+    Unknown,
+    Value,
+    constant,
+    counting,
+    summary,
+)
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+_ZERO = Const(0)
+_EMPTY = TupleValue(())
+
+
+@dataclass(frozen=True, slots=True)
+class Counter(Value):
+    """A range of unknown length."""
+
+    start: Value
+    upward: bool = True
+
+    def elements(self, run: Run) -> Elements:
+        return counting(run, self.start, self.upward)
+
+
+@dataclass(frozen=True, slots=True)
+class Zipped(Value):
+    """`zip` and `enumerate`. It keeps its sources, so that a loop knows what it runs over."""
+
+    sources: tuple[Value, ...]
+
+    def elements(self, run: Run) -> Elements:
+        pairs = [(source, source.elements(run)) for source in self.sources]
+        bounded = [e.known for source, e in pairs if not isinstance(source, Endless)]
+        if not bounded or any(known is None for known in bounded):
+            for known in filter(None, bounded):
+                run.escape(*known)
+            return Elements(sample=lambda turn: TupleValue(tuple(e.at(turn) for _, e in pairs)))
+        length = min(len(known or ()) for known in bounded)
+        columns = [s.first(run, length) if isinstance(s, Endless) else e.known for s, e in pairs]
+        return Elements(
+            [TupleValue(row) for row in zip(*filter(None, columns), strict=False)][:length]
+        )
+
+    def references(self) -> Iterable[Value]:
+        return self.sources
+
+
+@dataclass(frozen=True, slots=True)
+class Endless(Value):
+    """`itertools.count`."""
+
+    start: Value
+
+    def first(self, run: Run, length: int) -> Sequence[Value]:
+        return [operators.binary(run, "+", self.start, Const(index)) for index in range(length)]
+
+    def elements(self, run: Run) -> Elements:
+        return counting(run, self.start)
+
+
+@dataclass(frozen=True, slots=True)
+class Iterator(Value):
+    """`iter(source)`, or a part of it. Its position is not tracked."""
+
+    source: Value
+
+    def elements(self, run: Run) -> Elements:
+        elements = self.source.elements(run)
+        known = elements.known
+        if known is None:
+            return Elements(sample=lambda turn: elements.at(1))
+        run.escape(*known)
+        return Elements(sample=lambda turn: summary(known))
+
+    def references(self) -> Iterable[Value]:
+        return (self.source,)
+
+
+@function("builtins.range", "builtins.xrange", "tqdm.trange", "tqdm.auto.trange")
+def range_(call: Call, *args: Value, **display: Value) -> Value | None:
+    bounds = [constant(arg, int) for arg in args]
+    if not 1 <= len(args) <= 3 or bounds[2:] == [0]:
+        return None
+    if None not in bounds:
+        return Const(range(*bounds))
+    step = bounds[2] if len(args) == 3 else 1
+    return Counter(args[0] if len(args) > 1 else _ZERO, step is not None and step > 0)
+
+
+@function("builtins.enumerate")
+def enumerate_(call: Call, iterable: Value, start: Value = _ZERO) -> Value:
+    return Zipped((Endless(start), iterable))
+
+
+@function("builtins.zip")
+def zip_(call: Call, *iterables: Value, strict: Value = NONE) -> Value:
+    return Zipped(iterables)
+
+
+@function("itertools.count")
+def count(call: Call, start: Value = _ZERO) -> Value:
+    return Endless(start)
+
+
+@function("builtins.iter", "itertools.cycle", "itertools.islice")
+def iter_(call: Call, iterable: Value, *bounds: Value) -> Value:
+    return Iterator(iterable)
+
+
+@function("builtins.next")
+def next_(call: Call, iterator: Value, default: Value = MISSING) -> Value:
+    known = iterator.elements(call.run)
+    return summary(known.known) if known.known is not None else known.at(1)
+
+
+@function("builtins.len")
+def len_(call: Call, value: Value) -> Value:
+    return value.length(call.run)
+
+
+@function("builtins.list")
+def list_(call: Call, iterable: Value = _EMPTY) -> Value:
+    content = members(call.run, iterable)
+    return ListValue(content.values, complete=content.complete)
+
+
+@function("builtins.tuple")
+def tuple_(call: Call, iterable: Value = _EMPTY) -> Value:
+    content = members(call.run, iterable)
+    if content.complete:
+        return TupleValue(content.values)
+    return ListValue(content.values, complete=False, kind=tuple)
+
+
+@function("builtins.set", "builtins.frozenset")
+def set_(call: Call, iterable: Value = _EMPTY) -> Value:
+    content = members(call.run, iterable)
+    return ListValue(content.values, complete=content.complete and not content.values, kind=set)
+
+
+@function("builtins.reversed")
+def reversed_(call: Call, iterable: Value) -> Value:
+    content = members(call.run, iterable)
+    return ListValue(reversed(content.values), complete=content.complete, kind=None)
+
+
+@function("builtins.sorted")
+def sorted_(call: Call, iterable: Value, **order: Value) -> Value:
+    content = members(call.run, iterable)
+    numbers = [constant(value, int) for value in content.values]
+    if content.complete and not order and None not in numbers:
+        return ListValue(map(Const, sorted(numbers)))
+    return ListValue(content.values, complete=False)
+
+
+@function("builtins.filter")
+def filter_(call: Call, test: Value, iterable: Value) -> Value:
+    return ListValue(members(call.run, iterable).values, complete=False, kind=None)
+
+
+@function("builtins.map")
+def map_(call: Call, change: Value, *iterables: Value) -> Value:
+    rows = members(call.run, Zipped(iterables))
+    results = [change.call(call.only(*row.references())) for row in rows.values]
+    return ListValue(results, complete=rows.complete, kind=None)
+
+
+@function("itertools.chain")
+def chain(call: Call, *iterables: Value) -> Value:
+    contents = [members(call.run, iterable) for iterable in iterables]
+    values = [value for content in contents for value in content.values]
+    return ListValue(values, complete=all(content.complete for content in contents), kind=None)
+
+
+@function("itertools.repeat")
+def repeat(call: Call, value: Value, times: Value = NONE) -> Value:
+    length = constant(times, int)
+    if length is None or not 0 <= length <= MOST_ELEMENTS:
+        return ListValue((value,), complete=False, kind=None)
+    return ListValue([value] * length, kind=None)
+
+
+@function("itertools.product")
+def product(call: Call, *iterables: Value) -> Value | None:
+    contents = [members(call.run, iterable) for iterable in iterables]
+    if (
+        not all(c.complete for c in contents)
+        or prod(len(c.values) for c in contents) > MOST_ELEMENTS
+    ):
+        return None
+    return ListValue(map(TupleValue, cartesian(*(c.values for c in contents))), kind=None)
+
+
+@function("builtins.all")
+def all_(call: Call, iterable: Value) -> Value:
+    run, content = call.run, members(call.run, iterable)
+    truth = run.logic.all(value.truth(run) for value in content.values)
+    return boolean(run, truth) if content.complete else Unknown()
+
+
+@function("builtins.any")
+def any_(call: Call, iterable: Value) -> Value:
+    run, content = call.run, members(call.run, iterable)
+    truth = run.logic.any(value.truth(run) for value in content.values)
+    return boolean(run, truth) if content.complete else Unknown()

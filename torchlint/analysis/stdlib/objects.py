@@ -1,0 +1,192 @@
+"""Reflection: types, attributes by name, `super` and copies."""
+
+from __future__ import annotations
+
+from torchlint.analysis.assignment import store_attribute
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import Choice, boolean, mapped
+from torchlint.analysis.classes import Class, ClassValue, NativeClass
+from torchlint.analysis.conditions import Truth
+from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.expressions import either
+from torchlint.analysis.functions import ClassMethod, Function, Property, StaticMethod
+from torchlint.analysis.instances import Instance, Super
+from torchlint.analysis.library import LIBRARY, BoundMethod, External, function
+from torchlint.analysis.reuse import copy_of
+from torchlint.analysis.run import Run
+from torchlint.analysis.scopes import Frame, Scope
+from torchlint.analysis.values import FALSE, MISSING, NONE, TRUE, Const, Unknown, Value, constant
+
+for _base in ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"):
+    NativeClass(_base, attributes=())
+LIBRARY.values["builtins.object.__init__"] = External("builtins.object.__init__")
+LIBRARY.harmless.add("builtins.object.__init__")
+for _name in (
+    "RuntimeError",
+    "ValueError",
+    "TypeError",
+    "AttributeError",
+    "IndexError",
+    "Exception",
+):
+    LIBRARY.values[f"builtins.{_name}"] = External(f"builtins.{_name}")
+
+
+def is_instance(run: Run, value: Value, cls: Value) -> Truth:
+    if isinstance(cls, TupleValue):
+        return run.logic.any([is_instance(run, value, option) for option in cls.items])
+    if type(value) is Choice:
+        return run.logic.among((g, is_instance(run, option, cls)) for g, option in value.options)
+    verdict = None if isinstance(cls, Unknown | Choice) else value.is_instance(run, cls)
+    return run.derived("isinstance", value, cls).truth(run) if verdict is None else verdict
+
+
+@function("builtins.isinstance")
+def isinstance_(call: Call, value: Value, cls: Value) -> Value:
+    return boolean(call.run, is_instance(call.run, value, cls))
+
+
+@function("builtins.issubclass")
+def issubclass_(call: Call, cls: Value, base: Value) -> Value:
+    verdict = cls.is_subclass(base) if isinstance(cls, Class) else None
+    return call.run.derived("issubclass", cls, base) if verdict is None else Const(verdict)
+
+
+@function("builtins.type")
+def type_(call: Call, value: Value) -> Value:
+    def class_of(option: Value) -> Value:
+        if isinstance(option, Instance) and option.origin is not None:
+            return option.cls
+        if type(option) is Const:
+            return LIBRARY.resolve(f"builtins.{type(option.value).__name__}")
+        return call.run.derived("type", option)
+
+    return mapped(call.run, value, class_of)
+
+
+@function("builtins.callable")
+def callable_(call: Call, value: Value) -> Value:
+    if isinstance(value, Function | Class | BoundMethod):
+        return TRUE
+    return FALSE if type(value) is Const else call.run.derived("callable", value)
+
+
+@function("builtins.hasattr")
+def hasattr_(call: Call, owner: Value, name: Value) -> Value:
+    text = constant(name, str)
+    return Unknown() if text is None else boolean(call.run, owner.has_attribute(call.run, text))
+
+
+@function("builtins.getattr")
+def getattr_(call: Call, owner: Value, name: Value, default: Value = MISSING) -> Value:
+    run, text = call.run, constant(name, str)
+    if text is None:
+        run.escape(owner)
+        return run.derived("getattr", owner, name)
+    if default is MISSING:
+        return owner.attribute(run, text)
+    if isinstance(owner, Unknown):
+        return run.derived("getattr", owner, name, default)
+
+    def read(option: Value) -> Value:
+        with run.catching("AttributeError"):
+            return option.attribute(run, text)
+
+    return run.each(
+        owner,
+        lambda option: either(
+            run, option.has_attribute(run, text), lambda: read(option), lambda: default
+        ),
+    )
+
+
+@function("builtins.setattr")
+def setattr_(call: Call, owner: Value, name: Value, value: Value) -> Value:
+    run = call.run
+    if (text := constant(name, str)) is not None:
+        store_attribute(run, owner, text, value)
+        return NONE
+    run.escape(value, owner)
+    if isinstance(owner, Instance):
+        owner.make_dynamic(run)
+    return NONE
+
+
+@function("builtins.delattr")
+def delattr_(call: Call, owner: Value, name: Value) -> Value | None:
+    text = constant(name, str)
+    if text is None or not isinstance(owner, Instance):
+        return None
+    call.run.heap.write(owner, text, MISSING)
+    return NONE
+
+
+@function("builtins.vars")
+def vars_(call: Call, owner: Value) -> Value:
+    return owner.attribute(call.run, "__dict__")
+
+
+@function("builtins.exec", "builtins.execfile")
+def exec_(call: Call, *args: Value) -> Value:
+    """The code may rebind any global, as configuration scripts do."""
+    scope: Scope = call.run.frame
+    while scope.parent is not None:
+        scope = scope.parent
+    for name, value in list(scope.slots.items()) if isinstance(scope, Frame) else ():
+        if isinstance(name, str) and type(value) is Const and name != "__name__":
+            unknown = Unknown("`exec` may have changed it", name=name, likely=value)
+            call.run.set_global(scope, name, unknown)
+    return NONE
+
+
+@function("builtins.locals", "builtins.globals", "builtins.eval")
+def namespace(call: Call, *args: Value) -> Value:
+    call.run.escape(*(v for v in call.run.frame.slots.values() if isinstance(v, Instance)))
+    return Unknown()
+
+
+@function("builtins.super")
+def super_(call: Call, named: Value = MISSING, receiver: Value = MISSING) -> Value:
+    frame = call.run.frame
+    if receiver is MISSING:
+        receiver = frame.receiver or Unknown()
+    cls = receiver.cls if isinstance(receiver, Instance) else receiver
+    if isinstance(cls, Class):
+        home = frame.function and frame.function.home
+        for after in cls.mro:
+            # The checked file's classes exist twice: as it runs them, and as importers see them.
+            body = after.body if isinstance(after, ClassValue) else None
+            wanted = named.body if isinstance(named, ClassValue) else home
+            if after is named or (body and body.node is getattr(wanted, "node", None)):
+                return Super(receiver, cls, after)
+    call.run.escape(receiver)
+    return Unknown()
+
+
+@function("builtins.staticmethod")
+def staticmethod_(call: Call, wrapped: Value) -> Value:
+    return StaticMethod(wrapped)
+
+
+@function("builtins.classmethod")
+def classmethod_(call: Call, wrapped: Value) -> Value:
+    return ClassMethod(wrapped)
+
+
+@function("builtins.property", "functools.cached_property")
+def property_(call: Call, getter: Value) -> Value:
+    return Property(getter)
+
+
+@function("copy.deepcopy")
+def deepcopy(call: Call, value: Value, memo: Value = NONE) -> Value:
+    return value if isinstance(value, Const) else copy_of(value)
+
+
+@function("copy.copy")
+def shallow_copy(call: Call, value: Value) -> Value:
+    if isinstance(value, Instance):
+        twin = Instance(value.cls, value.origin)
+        twin.slots.update(value.slots)
+        return twin
+    return call.run.call(value.attribute(call.run, "copy"))

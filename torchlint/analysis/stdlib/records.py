@@ -1,0 +1,136 @@
+"""Dataclasses, named tuples and namespaces."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from torchlint.analysis.calls import Call, Signature
+from torchlint.analysis.classes import Class, ClassValue, NativeClass
+from torchlint.analysis.containers import TupleValue, members
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import LIBRARY, BoundMethod, function
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import MISSING, NONE, Unknown, Value, constant
+
+LIBRARY.conversions["Instance"] = lambda run, value: value if isinstance(value, Instance) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Field(Value):
+    default: Value
+    factory: Value
+    in_init: bool
+
+    def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
+        return Unknown() if self.default is MISSING else self.default
+
+
+@function("dataclasses.field")
+def field(
+    call: Call, *, default: Value = MISSING, default_factory: Value = MISSING, **options: Value
+) -> Value:
+    return Field(default, default_factory, constant(options.get("init", NONE), bool) is not False)
+
+
+def _field_values(call: Call, cls: Class) -> dict[str, Value] | None:
+    """Binds a call to the annotated names of a class and its bases."""
+    run = call.run
+    names = dict.fromkeys(
+        statement.target.id
+        for base in reversed(cls.mro)
+        if isinstance(base, ClassValue)
+        for statement in base.node.body
+        if isinstance(statement, ast.AnnAssign)
+        and isinstance(statement.target, ast.Name)
+        and "ClassVar" not in base.body.file.source.segment(statement.annotation)
+    )
+    declared = {name: cls.find(run, name) for name in names}
+    taken = tuple(n for n, d in declared.items() if not isinstance(d, Field) or d.in_init)
+    bound = Signature(taken, (), False, False).bind(call)
+    if bound is None:
+        return None
+    values = {}
+    for name, default in declared.items():
+        if isinstance(default, Field) and name not in bound[0]:
+            made = default.factory is not MISSING
+            default = default.factory.call(call.only()) if made else default.default
+        values[name] = bound[0].get(name, Unknown() if default is MISSING else default)
+    return values
+
+
+@dataclass(frozen=True, slots=True)
+class DataclassInit(Value):
+    cls: ClassValue
+
+    def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
+        return self if instance is None else BoundMethod(self, instance)
+
+    def call(self, call: Call) -> Value:
+        instance = call.argument(0, "self")
+        values = _field_values(call.with_args(call.args[1:]), self.cls)
+        if values is None or not isinstance(instance, Instance):
+            return call.unfollowed()
+        for name, value in values.items():
+            call.run.heap.write(instance, name, value)
+        if (finish := instance.special(call.run, "__post_init__")) is not None:
+            finish.call(call.only())
+        return NONE
+
+
+@function("dataclasses.dataclass")
+def dataclass_(call: Call, cls: Value = MISSING, **options: Value) -> Value:
+    if cls is MISSING:
+        return LIBRARY.resolve("dataclasses.dataclass")
+    if isinstance(cls, ClassValue):
+        cls.generated["__init__"] = DataclassInit(cls)
+    return cls
+
+
+@function("dataclasses.replace")
+def replace(call: Call, original: Instance, /, **changes: Value) -> Value | None:
+    if call.more_keywords:
+        return None
+    twin = Instance(original.cls, original.origin)
+    twin.slots.update([*original.slots.items(), *changes.items()])
+    return twin
+
+
+NAMED_TUPLE = NativeClass("typing.NamedTuple")
+
+
+@NAMED_TUPLE.method("__new__")
+def new_named_tuple(call: Call, cls: Value, *args: Value, **named: Value) -> Value | None:
+    values = _field_values(call.with_args(args), cls) if isinstance(cls, ClassValue) else None
+    return None if values is None else TupleValue(tuple(values.values()), tuple(values))
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType(Value):
+    fields: tuple[str, ...]
+
+    def call(self, call: Call) -> Value:
+        bound = Signature(self.fields, (), False, False).bind(call)
+        if bound is None:
+            return call.unfollowed()
+        return TupleValue(tuple(bound[0].get(n) or Unknown() for n in self.fields), self.fields)
+
+
+@function("collections.namedtuple")
+def namedtuple(call: Call, typename: Value, field_names: Value, **options: Value) -> Value | None:
+    if (text := constant(field_names, str)) is not None:
+        return TupleType(tuple(text.replace(",", " ").split()))
+    content = members(call.run, field_names)
+    names = tuple(constant(name, str) for name in content.values)
+    return TupleType(names) if content.complete and None not in names else None
+
+
+NAMESPACE = NativeClass("argparse.Namespace")
+
+
+@NAMESPACE.method("__init__")
+@NativeClass("types.SimpleNamespace").method("__init__")
+def init_namespace(call: Call, self: Instance, /, **attributes: Value) -> Value:
+    for name, value in attributes.items():
+        call.run.heap.write(self, name, value)
+    return NONE

@@ -1,0 +1,125 @@
+"""Numbers and strings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from torchlint.analysis import operators
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import Choice, boolean, mapped
+from torchlint.analysis.containers import lift, members
+from torchlint.analysis.expressions import Text
+from torchlint.analysis.library import LIBRARY, function, unknown_method
+from torchlint.analysis.values import FALSE, Const, Unknown, Value
+
+_LARGEST_FOLDED = 10_000
+_ZERO = Const(0)
+
+
+def _register_pure(name: str, compute: Callable[..., Any]) -> None:
+    """Computed where all arguments are constants, and one unknown for the same arguments if not."""
+
+    @function(name)
+    def apply(call: Call, *args: Value) -> Value:
+        run = call.run
+        if args and type(args[0]) is Choice:
+            return mapped(run, args[0], lambda first: apply(call, first, *args[1:]))
+        values = [arg.value for arg in args if type(arg) is Const]
+        if len(values) < len(args):
+            return run.derived(name, args)
+        if any(isinstance(v, int | float) and abs(v) > _LARGEST_FOLDED for v in values[1:]):
+            return Unknown()
+        try:
+            return lift(compute(*values))
+        except (ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
+            return Unknown()
+
+
+for _builtin in (int, float, str, abs, round, divmod, repr):
+    _register_pure(f"builtins.{_builtin.__name__}", _builtin)
+for _name in ("ceil", "floor", "sqrt", "log", "log2", "log10", "exp", "pow", "gcd", "isqrt"):
+    _register_pure(f"math.{_name}", getattr(math, _name))
+for _name in (
+    *("lower", "upper", "strip", "lstrip", "rstrip", "startswith", "endswith", "split"),
+    *("rsplit", "partition", "isdigit", "find", "count", "removeprefix", "removesuffix"),
+):
+    _register_pure(f"builtins.str.{_name}", getattr(str, _name))
+LIBRARY.values.update({f"math.{name}": Const(getattr(math, name)) for name in ("pi", "e", "inf")})
+LIBRARY.values["typing.TYPE_CHECKING"] = Const(True)
+
+
+@function("builtins.str.format")
+def format_(call: Call, template: Const, *args: Value, **named: Value) -> Value:
+    pieces = template.value.split("{}")
+    values = [arg.value for arg in args if type(arg) is Const]
+    if len(values) != len(pieces) - 1 or any("{" in piece for piece in pieces):
+        return Text(template.value.partition("{")[0])
+    result: Value = Const(pieces[0])
+    for value, piece in zip(values, pieces[1:], strict=True):
+        result = operators.binary(call.run, "+", result, Const(f"{value}{piece}"))
+    return result
+
+
+@function("builtins.str.join", "builtins.str.replace")
+def text(call: Call, *args: Value) -> Value:
+    return Unknown()
+
+
+@function("builtins.bool")
+def bool_(call: Call, value: Value = FALSE) -> Value:
+    return boolean(call.run, value.truth(call.run))
+
+
+@function("builtins.pow")
+def pow_(call: Call, base: Value, exponent: Value) -> Value:
+    return operators.binary(call.run, "**", base, exponent)
+
+
+def _register_extreme(choose: Callable[[list[Any]], Any]) -> None:
+    @function(f"builtins.{choose.__name__}")
+    def extreme(call: Call, *args: Value) -> Value:
+        if len(args) == 1:
+            content = members(call.run, args[0])
+            if not content.complete:
+                return Unknown()
+            args = content.values
+        numbers = [a.value for a in args if type(a) is Const and isinstance(a.value, int | float)]
+        if numbers and len(numbers) == len(args):
+            return Const(choose(numbers))
+        return call.run.derived(choose, args)
+
+
+_register_extreme(min)
+_register_extreme(max)
+
+
+def _reduce(call: Call, operator: str, iterable: Value, total: Value) -> Value:
+    content = members(call.run, iterable)
+    for value in content.values:
+        total = operators.binary(call.run, operator, total, value)
+    if content.complete:
+        return total
+    return Unknown() if total.size() is not None else total.merge(total) or Unknown()
+
+
+@function("builtins.sum")
+def sum_(call: Call, iterable: Value, start: Value = _ZERO) -> Value:
+    return _reduce(call, "+", iterable, start)
+
+
+@function("math.prod")
+def prod(call: Call, iterable: Value) -> Value:
+    return _reduce(call, "*", iterable, Const(1))
+
+
+def _register_query(name: str) -> None:
+    @unknown_method(name)
+    def query(call: Call, receiver: Value, *args: Value) -> Value:
+        """The same question to the same unknown has the same answer."""
+        return call.run.derived(name, receiver, args)
+
+
+for _name in ("lower", "upper", "startswith", "endswith", "get"):
+    _register_query(_name)

@@ -1,0 +1,143 @@
+"""Runs the interpreter over one file, and turns what the rules report into findings."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torchlint import pytorch
+from torchlint.analysis import entries
+from torchlint.analysis.events import Event
+from torchlint.analysis.project import Finder, Project
+from torchlint.analysis.run import Observer, Observers, Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Check, Report, Rule
+from torchlint.findings import Finding, Related, Severity
+from torchlint.pytorch.version import Version
+from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.source import Span
+
+_MOST_CALLERS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to analyse a file. `observers` see the events too, as the shape hints do."""
+
+    rules: Sequence[Rule]
+    torch_version: Version | None = None
+    roots: Sequence[Path] = ()
+    observers: Sequence[tuple[type[Event], Observer]] = ()
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`read` holds the files that the result depends on, and `probed` whether paths existed."""
+
+    findings: list[Finding]
+    read: dict[Path, ParsedFile]
+    probed: dict[Path, bool]
+
+
+def analyse(project: Project, file: ParsedFile, request: Request) -> Analysis:
+    """The findings that stand in this file, before suppression and severity settings."""
+    finder = Finder(project, request.roots)
+    collected = _collect(finder, file, request)
+    own: dict[Path, set[tuple[str, Span]]] = {}
+
+    def is_reported_elsewhere(finding: Finding, cause: Site) -> bool:
+        path = cause.source.path
+        if path == file.source.path:
+            return False
+        if path not in own:
+            alone = _collect(finder, finder.load(path), replace(request, observers=()))
+            own[path] = {(other.code, other.span) for other, _ in alone}
+        return (finding.code, cause.span) in own[path]
+
+    findings: dict[tuple[str, Span], Finding] = {}
+    for finding, cause in collected:
+        earlier = findings.get((finding.code, finding.span))
+        is_news = earlier is None or finding.severity.rank > earlier.severity.rank
+        if is_news and not is_reported_elsewhere(finding, cause):
+            findings[finding.code, finding.span] = finding
+    return Analysis(sorted(findings.values(), key=lambda f: f.order), finder.read, finder.probed)
+
+
+def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[Finding, Site]]:
+    """Each finding with the deepest site of its failure, in whichever file."""
+    found: dict[object, tuple[Finding, Site]] = {}
+
+    def observer(rule: Rule, check: Check) -> Observer:
+        def observe(event: Event, run: Run) -> None:
+            for report in check(event, run):
+                run.reuse.spoil()
+                if not (report.raises and run.expects(report.raises)):
+                    finding = _place(file, rule, report, run)
+                    if finding is not None:
+                        key = (rule, finding.span, finding.severity, report.site.node)
+                        found.setdefault(key, (finding, report.site))
+
+        return observe
+
+    subscriptions = [
+        (event, topics, observer(rule, check))
+        for rule in request.rules
+        for event, topics, check in rule.subscriptions
+    ]
+    subscriptions += [(event, (), observe) for event, observe in request.observers]
+    pytorch.load()
+    options = {"torch_version": request.torch_version}
+    entries.run_file(entries.start(file, finder, by_topic(subscriptions), options))
+    return list(found.values())
+
+
+def by_topic(subscriptions: Iterable[tuple[type[Event], Sequence[str], Observer]]) -> Observers:
+    """A topic's list also holds the observers of all topics, so that one lookup finds them."""
+    table: dict[type[Event], dict[str | None, list[Observer]]] = defaultdict(dict)
+    for event, topics, observer in subscriptions:
+        for topic in topics or (None,):
+            table[event].setdefault(topic, []).append(observer)
+    for observers in table.values():
+        for topic, listeners in observers.items():
+            listeners += observers.get(None, ()) if topic is not None else ()
+    return dict(table)
+
+
+def _place(file: ParsedFile, rule: Rule, report: Report, run: Run) -> Finding | None:
+    """At the deepest point of the call chain that is inside the file."""
+    chain = list(report.site.chain())
+    depth = next((i for i, site in enumerate(chain) if site.source is file.source), None)
+    if depth is None:
+        return None
+    site = chain[depth]
+    related = [_related(note.site, note.message) for note in report.notes if note.site]
+    if depth:
+        related.insert(0, _related(report.site, f"it happens at `{report.site.text}`"))
+    callers = chain[depth + 1 :]
+    if len(callers) > _MOST_CALLERS_SHOWN:
+        callers = [*callers[: _MOST_CALLERS_SHOWN - 1], callers[-1]]
+    shown = {(note.path, note.span) for note in related} | {(site.source.path, site.span)}
+    for caller in callers:
+        if (caller.source.path, caller.span) not in shown:
+            shown.add((caller.source.path, caller.span))
+            related.append(_related(caller, f"reached from `{caller.text}`"))
+    severity = report.severity or rule.severity
+    if report.severity is None and severity is Severity.ERROR and run.alternatives:
+        severity = Severity.WARNING
+    return Finding(
+        code=rule.name,
+        severity=severity,
+        message=report.message,
+        path=file.source.path,
+        span=site.span,
+        help=report.help,
+        label="" if depth else report.label,
+        related=tuple(related),
+        fix=None if depth else report.fix,
+    )
+
+
+def _related(site: Site, message: str) -> Related:
+    return Related(message, site.source.path, site.span)

@@ -1,0 +1,63 @@
+"""What torchlint reports, as plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from torchlint.syntax.source import Span
+
+
+class Severity(StrEnum):
+    HINT = "hint"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Replaces `span` in the finding's file. Lines in `content` end with LF."""
+
+    span: Span
+    content: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    """`safe` means that working code behaves the same afterwards."""
+
+    message: str
+    edits: tuple[Edit, ...]
+    safe: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Related:
+    message: str
+    path: Path
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """`label` is a few words to show beside the underlined code."""
+
+    code: str
+    severity: Severity
+    message: str
+    path: Path
+    span: Span
+    help: str = ""
+    label: str = ""
+    related: tuple[Related, ...] = ()
+    fix: Fix | None = None
+
+    @property
+    def order(self) -> tuple[str, int, int, int, str, str]:
+        start = self.span.start
+        return str(self.path), self.span.cell or 0, start.row, start.column, self.code, self.message

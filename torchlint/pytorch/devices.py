@@ -1,0 +1,115 @@
+"""Devices. One that is chosen at run time is still the same one wherever it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import Choice, options
+from torchlint.analysis.expressions import Text
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.library import function
+from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+KINDS = frozenset({"cpu", "cuda", "mps", "xla", "xpu", "npu", "meta"})
+
+
+@dataclass(frozen=True, slots=True)
+class Device(Value):
+    """`kinds` are the types that it may have, empty if unknown. `==` means surely the same.
+
+    `key` tells it from others of those kinds: an index, or the value that it was made from.
+    """
+
+    kinds: frozenset[str]
+    key: object = None
+    label: str = field(default="", compare=False)
+
+    @property
+    def kind(self) -> str | None:
+        return next(iter(self.kinds)) if len(self.kinds) == 1 else None
+
+    def __str__(self) -> str:
+        if self.kind is not None:
+            return f"{self.kind}:{self.key}" if type(self.key) is int else self.kind
+        return self.label or " or ".join(sorted(self.kinds, key=lambda k: (k == "cpu", k))) or "?"
+
+    def attribute(self, run: Run, name: str) -> Value:
+        return Const(self.kind) if name == "type" and self.kind else run.derived(self, name)
+
+    def truth(self, run: Run) -> bool:
+        return True
+
+    def enter(self, run: Run) -> tuple[Value, Callable[[], object]]:
+        outer = DEFAULT_DEVICE.certain(run, run.world)
+        DEFAULT_DEVICE.set(run, run.world, self)
+        return self, lambda: DEFAULT_DEVICE.set(run, run.world, outer)
+
+
+CPU = Device(frozenset({"cpu"}))
+CUDA = Device(frozenset({"cuda"}))
+META = Device(frozenset({"meta"}))
+DEFAULT_DEVICE: Fact[Device | None] = Fact(CPU)
+
+
+def default_device(run: Run) -> Device | None:
+    """Where a tensor is made without `device=`."""
+    return DEFAULT_DEVICE.certain(run, run.world)
+
+
+def as_device(value: Value) -> Device | None:
+    """The device that a value names, if it is used as one; None if it cannot be one."""
+    if isinstance(value, Device):
+        return value
+    if (text := value.prefix if isinstance(value, Text) else constant(value, str)) is not None:
+        kind, _, index = text.partition(":")
+        if kind not in KINDS:
+            return Device(frozenset(), value) if isinstance(value, Text) else None
+        key = value if isinstance(value, Text) else int(index) if index.isdecimal() else None
+        return Device(frozenset({kind}), None if kind in ("cpu", "meta") else key)
+    if type(value) is Const and type(value.value) is int:
+        return Device(CUDA.kinds, value.value)
+    if type(value) is Choice:
+        devices = [device for option in options(value) if (device := as_device(option))]
+        if len(devices) < len(value.options):
+            return None
+        known = all(device.kinds for device in devices)
+        kinds = frozenset().union(*(device.kinds for device in devices if known))
+        guards = (guard for guard, _ in value.options)
+        return Device(kinds, frozenset(zip(guards, devices, strict=True)))
+    return Device(frozenset(), value, value.name or "") if isinstance(value, Unknown) else None
+
+
+@function("torch.device")
+def device(call: Call, type: Value, index: Value = NONE) -> Value | None:
+    named = as_device(type)
+    if named is None or index == NONE or named == CPU:
+        return named
+    return Device(named.kinds, index.value if isinstance(index, Const) else index)
+
+
+@function("torch.set_default_device")
+def set_default_device(call: Call, device: Value) -> Value:
+    DEFAULT_DEVICE.set(call.run, call.run.world, as_device(device))
+    return NONE
+
+
+def _register_query(name: str) -> None:
+    @function(name)
+    def query(call: Call, *args: Value) -> Value:
+        """The machine gives the same answer each time."""
+        return call.run.derived(name, args)
+
+
+for _name in (
+    *("cuda.is_available", "cuda.device_count", "cuda.current_device", "cuda.is_bf16_supported"),
+    *("backends.mps.is_available", "xpu.is_available", "accelerator.is_available"),
+    *("distributed.is_available", "distributed.is_initialized", "jit.is_tracing"),
+    *("jit.is_scripting", "compiler.is_compiling", "onnx.is_in_onnx_export"),
+):
+    _register_query(f"torch.{_name}")

@@ -1,0 +1,47 @@
+"""How a model says that torch would raise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from torchlint.analysis import sizes
+from torchlint.analysis.sizes import Size
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+    from torchlint.pytorch.tensor import Tensor
+
+
+class Failure(Exception):
+    """Raised by an operation's model. Subclasses carry what a rule needs for more than this.
+
+    `message` follows the operation's name: "`fc1`" + " expects 400 features but receives 576".
+    `tensors` are the operands at fault, and `raises` is torch's exception.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *tensors: Tensor,
+        rule: str = "shape-mismatch",
+        help: str = "",
+        raises: str = "RuntimeError",
+        sizes: Sequence[Size] = (),
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.tensors = tensors
+        self.rule = rule
+        self.help = help
+        self.raises = raises
+        # The sizes in conflict, which tell whether it rests on likely values.
+        self.sizes = tuple(sizes)
+
+
+def conflict(run: Run, a: Size, b: Size) -> bool:
+    """Whether two sizes that must be equal are not, on every run or with the default options."""
+    gap = a - b
+    if isinstance(gap, int):
+        return gap != 0
+    return (sizes.differ(a, b) or bool(sizes.likely(gap))) and not run.logic.constrains(gap)

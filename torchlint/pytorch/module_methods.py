@@ -1,0 +1,184 @@
+"""What is done to a whole module: moving it, switching its mode, listing and registering parts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.assignment import store_attribute
+from torchlint.analysis.calls import Call
+from torchlint.analysis.containers import ListValue
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import LIBRARY, unknown_method
+from torchlint.analysis.values import FALSE, NONE, TRUE, Elements, Entity, Unknown, Value, constant
+from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
+from torchlint.pytorch.dtypes import ALIASES, FLOATING, DType
+from torchlint.pytorch.events import ModeSet, ModuleMoving
+from torchlint.pytorch.modules import (
+    BUFFERS,
+    HAS_UNSEEN_PARTS,
+    MODULE,
+    is_module,
+    own_tensors,
+    walk,
+)
+from torchlint.pytorch.tensor import Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+# The last move of a module itself, or of an unknown that is used as one.
+MOVED_TO: Fact[Device | None] = Fact(None)
+
+
+class Parameters(Entity):
+    """The generator that `parameters()` or `named_parameters()` gives. `owner` may be unknown."""
+
+    __slots__ = ("named", "owner")
+
+    def __init__(self, owner: Value, *, named: bool) -> None:
+        super().__init__()
+        self.owner = owner
+        self.named = named
+
+    def elements(self, run: Run) -> Elements:
+        return Elements()
+
+    def references(self) -> Iterable[Value]:
+        return (self.owner,)
+
+
+def _tensors(run: Run, module: Instance) -> list[Tensor]:
+    return [tensor for _, part in walk(run, module) for _, tensor in own_tensors(run, part)]
+
+
+def move(call: Call, module: Entity, device: Device, method: str) -> None:
+    run = call.run
+    run.emit(ModuleMoving(module, device, method, call))
+    for _, part in walk(run, module) if is_module(module) else (("", module),):
+        MOVED_TO.set(run, part, device)
+    for tensor in _tensors(run, module) if is_module(module) else ():
+        tensor.update(run, device=device)
+
+
+def cast(run: Run, module: Instance, dtype: str | None) -> None:
+    for tensor in _tensors(run, module):
+        if tensor.dtype in FLOATING:
+            tensor.update(run, dtype=dtype)
+
+
+@MODULE.method("to")
+def to(call: Call, self: Instance, *args: Value, **keywords: Value) -> Value:
+    for name, value in (*(("", arg) for arg in args[:2]), *keywords.items()):
+        if isinstance(value, DType) or name == "dtype":
+            cast(call.run, self, value.name if isinstance(value, DType) else None)
+        elif isinstance(value, Tensor):
+            cast(call.run, self, value.dtype)
+            move(call, self, value.device or Device(frozenset(), value), "to")
+        elif name in ("", "device") and (device := as_device(value)) is not None:
+            if not name and not device.kinds and not isinstance(value, Device):
+                cast(call.run, self, None)
+            move(call, self, device, "to")
+    return self
+
+
+@MODULE.method("cuda")
+def cuda(call: Call, self: Instance, device: Value = NONE) -> Value:
+    index = as_device(device)
+    move(call, self, CUDA if index is None else Device(CUDA.kinds, index.key), "cuda")
+    return self
+
+
+@MODULE.method("cpu")
+def cpu(call: Call, self: Instance) -> Value:
+    move(call, self, CPU, "cpu")
+    return self
+
+
+def _register_cast(name: str) -> None:
+    @MODULE.method(name)
+    def convert(call: Call, self: Instance) -> Value:
+        cast(call.run, self, ALIASES.get(name, name))
+        return self
+
+
+for _name in ("half", "float", "double", "bfloat16"):
+    _register_cast(_name)
+
+
+@MODULE.method("train")
+def train(call: Call, self: Instance, mode: Value = TRUE) -> Value:
+    for _, part in walk(call.run, self):
+        call.run.heap.write(part, "training", mode)
+    call.run.emit(ModeSet(self, call.run.decide(mode), call))
+    return self
+
+
+@MODULE.method("eval")
+def eval_(call: Call, self: Instance) -> Value:
+    return train(call, self, FALSE)
+
+
+@MODULE.method("parameters")
+@unknown_method("parameters")
+def parameters(call: Call, self: Value, recurse: Value = TRUE) -> Value:
+    return Parameters(self, named=False)
+
+
+@MODULE.method("named_parameters")
+@unknown_method("named_parameters")
+def named_parameters(call: Call, self: Value, **options: Value) -> Value:
+    return Parameters(self, named=True)
+
+
+@MODULE.method("modules", "children", "named_modules", "named_children")
+def submodules(call: Call, self: Instance, **options: Value) -> Value:
+    return ListValue((Unknown(),), complete=False, kind=None)
+
+
+@MODULE.method("apply")
+def apply_to_each(call: Call, self: Instance, fn: Value) -> Value:
+    return self
+
+
+@MODULE.method("add_module", "register_module", "register_parameter")
+def add_module(
+    call: Call, self: Instance, name: Value, module: Value = NONE, param: Value = NONE
+) -> Value:
+    value = param if module == NONE else module
+    if (text := constant(name, str)) is not None:
+        store_attribute(call.run, self, text, value)
+    else:
+        call.run.heap.write(self, f"<unnamed {len(self.slots)}>", value)
+        self.make_dynamic(call.run)
+        HAS_UNSEEN_PARTS.set(call.run, self, True)
+    return NONE
+
+
+@MODULE.method("register_buffer")
+def register_buffer(
+    call: Call, self: Instance, name: Value, tensor: Value, persistent: Value = TRUE
+) -> Value:
+    run = call.run
+    if (text := constant(name, str)) is None:
+        self.make_dynamic(run)
+        return NONE
+    BUFFERS.set(run, self, frozenset({text}).union(*BUFFERS.possible(run, self)))
+    run.heap.write(self, text, tensor)
+    return NONE
+
+
+def _place_anywhere(run: Run, instance: Instance, method: str) -> None:
+    """Its user may have moved it, cast it and switched its mode."""
+    if is_module(instance):
+        device = Device(frozenset(), instance, "the model's device")
+        training = Unknown(name="self.training")
+        for _, part in walk(run, instance):
+            run.heap.write(part, "training", training)
+        cast(run, instance, None)
+        for tensor in _tensors(run, instance):
+            tensor.update(run, device=device)
+
+
+LIBRARY.method_preparations.append(_place_anywhere)

@@ -1,0 +1,211 @@
+"""`nn.Module`: its classes, the tree of its children, and calling it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Final, TypeGuard
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.containers import DictValue, ListValue
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import LIBRARY
+from torchlint.analysis.scopes import Frame
+from torchlint.analysis.values import MISSING, NONE, TRUE, Unknown, Value, constant
+from torchlint.pytorch.events import ForwardMissing, ModuleCalled, ModuleReturned
+from torchlint.pytorch.names import MODULE_CLASSES
+from torchlint.pytorch.tensor import PARAMETER, Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+MODULE: Final = NativeClass("torch.nn.Module", attributes=MODULE_CLASSES["Module"]["attributes"])
+# The base of torch's own layers here. It answers for those that have no model.
+LAYER: Final = NativeClass("torch.nn.<layer>", MODULE, attributes=())
+
+# The attribute that holds a container's children, as a list or a dictionary.
+CHILDREN: Final = "<children>"
+BUFFERS: Fact[frozenset[str]] = Fact(frozenset())
+# It may have parameters or children besides those in its attributes.
+HAS_UNSEEN_PARTS = Fact(False)
+HOOKED = Fact(False)
+
+_WITHOUT_FORWARD = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
+_CLASSES: dict[str, NativeClass] = {"Module": MODULE}
+for _name, _facts in MODULE_CLASSES.items():
+    if _name != "Module":
+        _package = "torch.nn.parallel" if _name == "DistributedDataParallel" else "torch.nn"
+        _root = MODULE if _name in _WITHOUT_FORWARD else LAYER
+        _bases = [_root if base == "Module" else _CLASSES[base] for base in _facts["bases"]]
+        _CLASSES[_name] = NativeClass(
+            f"{_package}.{_name}", *_bases, attributes=_facts["attributes"]
+        )
+
+
+def layer(name: str) -> NativeClass:
+    """The class `torch.nn.<name>`, to give it methods."""
+    return _CLASSES[name]
+
+
+def is_module(value: Value) -> TypeGuard[Instance]:
+    return isinstance(value, Instance) and MODULE in value.cls.mro
+
+
+def members(run: Run, module: Instance) -> Iterator[tuple[str, Value]]:
+    """Its attributes, and its items if it is a container, on any path."""
+    for name, value in module.attributes(run).items():
+        if name != CHILDREN:
+            yield from ((name, option) for option in options(value))
+        elif isinstance(value, ListValue):
+            for index, item in enumerate(value.content(run).values):
+                yield from ((str(index), option) for option in options(run.resolve(item)))
+        elif isinstance(value, DictValue):
+            keys = [constant(key, str) or "?" for key in value.entries(run)]
+            for index, item in enumerate(value.all_values(run)):
+                key = keys[index] if index < len(keys) else "?"
+                yield from ((key, option) for option in options(item))
+
+
+def walk(run: Run, module: Instance) -> Iterator[tuple[str, Instance]]:
+    """The module and the known ones below it, with their dotted names."""
+    seen = {module}
+    pending = [("", module)]
+    while pending:
+        prefix, current = pending.pop()
+        yield prefix, current
+        children = []
+        for name, child in members(run, current):
+            if is_module(child) and child not in seen:
+                seen.add(child)
+                children.append((f"{prefix}.{name}" if prefix else name, child))
+        pending += reversed(children)
+
+
+def own_tensors(run: Run, module: Instance) -> Iterator[tuple[str, Tensor]]:
+    """The parameters and buffers of this module alone."""
+    buffers = frozenset[str]().union(*BUFFERS.possible(run, module))
+    for name, value in members(run, module):
+        if isinstance(value, Tensor) and (value.cls is PARAMETER or name in buffers):
+            yield name, value
+
+
+def known_parameters(run: Run, module: Instance) -> list[Tensor]:
+    """The parameters that it is known to have on some path. There may be more."""
+    tensors = (tensor for _, part in walk(run, module) for _, tensor in own_tensors(run, part))
+    return list(dict.fromkeys(tensor for tensor in tensors if tensor.cls is PARAMETER))
+
+
+def set_up(call: Call, module: Instance, /, **attributes: Value) -> Value:
+    """The body of a layer's `__init__`."""
+    for name, value in {"training": TRUE, **attributes}.items():
+        call.run.heap.write(module, name, value)
+    return NONE
+
+
+@dataclass(frozen=True, slots=True)
+class ModuleCall:
+    """`name` is what the user calls it here: `self.fc1`, or `self.features[3]`."""
+
+    module: Instance
+    call: Call
+    name: str
+    frame: Frame
+
+
+class _Running(list[ModuleCall]):
+    pass
+
+
+def running_modules(run: Run) -> list[ModuleCall]:
+    """The module calls under way, outermost first."""
+    return run.state(_Running)
+
+
+def running_layer(run: Run) -> ModuleCall | None:
+    """The layer of torch whose `forward` is running, with none of the user's code inside it."""
+    running = running_modules(run)
+    return running[-1] if running and running[-1].frame is run.frame else None
+
+
+def call_module(call: Call, module: Value, name: str) -> Value:
+    """Calls a module on behalf of its container, under a name of that container's choosing."""
+    if is_module(module) and module.cls.find(call.run, "__call__") is MODULE.members["__call__"]:
+        return _run_forward(ModuleCall(module, call, name, call.run.frame))
+    return module.call(call)
+
+
+def _run_forward(called: ModuleCall) -> Value:
+    module, call = called.module, called.call
+    run = call.run
+    run.emit(ModuleCalled(called))
+    if HOOKED.certain(run, module) is not False:
+        call = call.with_args([Unknown("a hook may replace it") for _ in call.args])
+    running = running_modules(run)
+    if any(outer.module is module for outer in running[-8:]) and running_layer(run):
+        return call.unfollowed()
+    running.append(called)
+    try:
+        if "forward" in module.slots or module.cls.find(run, "forward") is not MISSING:
+            result = module.attribute(run, "forward").call(call)
+        else:
+            if module.is_fully_known():
+                run.emit(ForwardMissing(called))
+            result = call.unfollowed("the module's `forward` is not known")
+    finally:
+        running.pop()
+    if HOOKED.certain(run, module) is not False:
+        result = Unknown("a hook may replace it")
+    run.emit(ModuleReturned(called, result))
+    return result
+
+
+class _CallMethod(Value):
+    """`Module.__call__`. Not a model with a signature, since it hands any call on as it is."""
+
+    def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
+        return _BoundCall(instance) if isinstance(instance, Instance) else Unknown()
+
+
+@dataclass(frozen=True, slots=True)
+class _BoundCall(Value):
+    module: Instance
+
+    def call(self, call: Call) -> Value:
+        return _run_forward(ModuleCall(self.module, call, call.callee.text, call.run.frame))
+
+
+MODULE.members["__call__"] = _CallMethod()
+
+
+@MODULE.method("__init__")
+def init_module(call: Call, self: Instance, /, **ignored: Value) -> Value:
+    return set_up(call, self)
+
+
+@LAYER.method("__init__")
+def init_unmodelled(call: Call, self: Instance, /, *args: Value, **keywords: Value) -> Value:
+    HAS_UNSEEN_PARTS.set(call.run, self, True)
+    call.run.escape(*args, *keywords.values())
+    return set_up(call, self)
+
+
+@LAYER.method("forward")
+def forward_unmodelled(call: Call, self: Instance, /, *args: Value, **keywords: Value) -> Value:
+    return Unknown(f"`{self.cls.name}` is not modelled")
+
+
+@MODULE.method("register_forward_hook", "register_forward_pre_hook")
+def register_hook(call: Call, self: Instance, hook: Value, **options: Value) -> Value:
+    HOOKED.set(call.run, self, True)
+    call.run.escape(hook)
+    return Unknown()
+
+
+def _annotated(run: Run, kind: Value, node: object) -> Value | None:
+    return Instance(MODULE, None) if kind is MODULE else None
+
+
+LIBRARY.annotations.append(_annotated)

@@ -1,0 +1,282 @@
+"""Tensors and NumPy arrays. Shape, dtype, device and gradient state may each be unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypedDict, Unpack
+
+from torchlint.analysis import sizes
+from torchlint.analysis.choices import Choice, options
+from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.library import LIBRARY, External
+from torchlint.analysis.sites import Site
+from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import MISSING, Const, Elements, Entity, Unknown, Value
+from torchlint.pytorch.devices import Device
+from torchlint.pytorch.names import TENSOR_METHODS, TENSOR_PROPERTIES
+
+if TYPE_CHECKING:
+    from torchlint.analysis.conditions import Truth
+    from torchlint.analysis.run import Run
+
+Shape = tuple[Size, ...]
+
+TENSOR: Final = NativeClass("torch.Tensor")
+PARAMETER: Final = NativeClass("torch.nn.Parameter", TENSOR)
+NDARRAY: Final = NativeClass("numpy.ndarray")
+
+_STATE: Final = object()
+_BINARY = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "/": "truediv",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "@": "matmul",
+    "&": "and",
+    "|": "or",
+    "^": "xor",
+    "<<": "lshift",
+    ">>": "rshift",
+    "==": "eq",
+    "!=": "ne",
+    "<": "lt",
+    "<=": "le",
+    ">": "gt",
+    ">=": "ge",
+}
+_UNARY = {"-": "neg", "+": "pos", "~": "invert"}
+
+
+class State(NamedTuple):
+    shape: Shape | None = None
+    dtype: str | None = None
+    device: Device | None = None
+    requires_grad: bool | None = None
+    # In elements; None where the layout is unknown, and () for a contiguous tensor.
+    strides: Shape | None = None
+
+
+class Changes(TypedDict, total=False):
+    shape: Shape | None
+    dtype: str | None
+    device: Device | None
+    requires_grad: bool | None
+    strides: Shape | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored(Value):
+    state: State
+
+    def merge(self, other: Value) -> Value | None:
+        return _Stored(_common(self.state, other.state)) if isinstance(other, _Stored) else None
+
+
+class Producer(NamedTuple):
+    """The operation that made a tensor, by its short name."""
+
+    name: str
+    inputs: tuple[Tensor, ...]
+
+
+class Tensor(Entity):
+    """`cls` is `TENSOR`, `PARAMETER` or `NDARRAY`; None for an array of an unknown library."""
+
+    __slots__ = ("cls", "origin", "producer", "reason")
+
+    def __init__(self, cls: NativeClass | None = TENSOR, **known: Unpack[Changes]) -> None:
+        super().__init__()
+        self.cls = cls
+        self.slots[_STATE] = _Stored(State(**known))
+        self.origin: Site | None = None
+        self.producer: Producer | None = None
+        # Why the shape is unknown, for the editor's hover.
+        self.reason: str | None = None
+
+    def __repr__(self) -> str:
+        shape = "..." if self.shape is None else ", ".join(map(str, self.shape))
+        return f"{self.dtype or 'Tensor'}[{shape}]"
+
+    @property
+    def state(self) -> State:
+        stored = self.slots[_STATE]
+        if type(stored) is not _Stored:
+            return State()
+        if self.cls is PARAMETER and has_escaped(self):
+            # Unseen code may have moved, cast or frozen the model.
+            return State(stored.state.shape)
+        return stored.state
+
+    @property
+    def shape(self) -> Shape | None:
+        return self.state.shape
+
+    @property
+    def rank(self) -> int | None:
+        shape = self.state.shape
+        return None if shape is None else len(shape)
+
+    @property
+    def dtype(self) -> str | None:
+        return self.state.dtype
+
+    @property
+    def device(self) -> Device | None:
+        return self.state.device
+
+    @property
+    def requires_grad(self) -> bool | None:
+        return self.state.requires_grad
+
+    @property
+    def is_torch(self) -> bool:
+        return self.cls is TENSOR or self.cls is PARAMETER
+
+    def like(self, **changes: Unpack[Changes]) -> Tensor:
+        """A new tensor with this one's shape, dtype and device, but for `changes`."""
+        state = self.state
+        known: Changes = {"shape": state.shape, "dtype": state.dtype, "device": state.device}
+        result = Tensor(TENSOR if self.cls is PARAMETER else self.cls, **(known | changes))
+        result.reason = self.reason
+        return result
+
+    def update(self, run: Run, **changes: Unpack[Changes]) -> None:
+        """Changes this tensor, or what is known of it, on the current path."""
+        run.heap.write(self, _STATE, _Stored(self.state._replace(**changes)))
+
+    def initialise(self, **changes: Unpack[Changes]) -> None:
+        """Like `update`, for a tensor that no other code has seen yet."""
+        self.slots[_STATE] = _Stored(self.state._replace(**changes))
+
+    def _member(self, run: Run, name: str) -> Value:
+        cls = self.cls or TENSOR
+        return cls.find(run, name).bind(run, self, cls)
+
+    def _special(self, run: Run, name: str, *args: Value) -> Value | None:
+        method = self._member(run, name)
+        return None if method is MISSING else run.call(method, *args)
+
+    def attribute(self, run: Run, name: str) -> Value:
+        if name in self.slots:
+            return run.present(self.slots[name], Unknown)
+        member = self._member(run, name)
+        if member is MISSING and self.is_torch and name in TENSOR_METHODS:
+            return self._member(run, "__unmodelled__").item(run, Const(name))
+        return run.derived(self, name) if member is MISSING else member
+
+    def has_attribute(self, run: Run, name: str) -> Truth:
+        is_known = self.is_torch and (name in TENSOR_METHODS or name in TENSOR_PROPERTIES)
+        return is_known or super().has_attribute(run, name)
+
+    def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        if name == "requires_grad":
+            self.update(run, requires_grad=run.decide(value))
+        elif name == "data":
+            new = value.state if isinstance(value, Tensor) else State()
+            self.update(run, shape=new.shape, dtype=new.dtype, device=new.device, strides=None)
+        elif name == "shape":
+            self.update(run, shape=None)
+        else:
+            run.heap.write(self, name, value)
+
+    def item(self, run: Run, index: Value) -> Value:
+        return self._special(run, "__getitem__", index) or self.like(shape=None)
+
+    def set_item(self, run: Run, index: Value, value: Value) -> None:
+        self._special(run, "__setitem__", index, value)
+
+    def elements(self, run: Run) -> Elements:
+        return Elements(sample=lambda turn: self.item(run, Const(0)))
+
+    def unpack(self, run: Run, count: int) -> list[Value]:
+        return [self.item(run, Const(0)) for _ in range(count)]
+
+    def length(self, run: Run) -> Value:
+        return run.number(self.shape[0]) if self.shape else run.derived("len", self)
+
+    def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
+        return self._special(run, f"__{'r' * reflected}{_BINARY[operator]}__", other) or Unknown()
+
+    def in_place(self, run: Run, operator: str, other: Value) -> Value | None:
+        return self._special(run, f"__i{_BINARY[operator]}__", other)
+
+    def unary(self, run: Run, operator: str) -> Value:
+        return self._special(run, f"__{_UNARY[operator]}__") or self.like()
+
+    def is_instance(self, run: Run, cls: Value) -> bool | None:
+        if self.cls is None or (cls is PARAMETER and self.producer is None and self.cls is TENSOR):
+            return None
+        return self.cls.is_subclass(cls) if isinstance(cls, External) else None
+
+    def merge(self, other: Value) -> Value | None:
+        if isinstance(other, Unknown):
+            return Unknown("it differs between branches")
+        if not isinstance(other, Tensor) or (PARAMETER in (self.cls, other.cls) and other != self):
+            return None
+        merged = Tensor(self.cls if self.cls is other.cls else None)
+        merged.slots[_STATE] = _Stored(_common(self.state, other.state))
+        merged.origin = self.origin
+        merged.producer = Producer("<either>", (self, other))
+        merged.reason = self.reason or other.reason or "it differs between branches"
+        return merged
+
+    def references(self) -> Iterable[Value]:
+        return ()
+
+
+def _common(a: State, b: State) -> State:
+    """What holds in both states."""
+    if a == b:
+        return a
+    shape = None
+    if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
+        shape = tuple(x if x == y else sizes.fresh() for x, y in zip(a.shape, b.shape, strict=True))
+    rest: list[Any] = [x if x == y else None for x, y in zip(a[1:], b[1:], strict=True)]
+    return State(shape, *rest)
+
+
+def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tensor | None:
+    """A value that is used as a tensor. An unknown is one from here on; None if it is not one."""
+    value = run.resolve(value)
+    if isinstance(value, Tensor):
+        return value
+    if type(value) is Choice:
+        tensors = [option for option in options(value) if isinstance(option, Tensor)]
+        if len(tensors) == 1 and all(o is tensors[0] or o == Const(None) for o in options(value)):
+            return tensors[0]
+        return Tensor(cls) if any(isinstance(o, Tensor | Unknown) for o in options(value)) else None
+    if not isinstance(value, Unknown):
+        return None
+    tensor = Tensor(cls)
+    tensor.reason = value.reason
+    if type(value) is Unknown:
+        run.learn(value, tensor)
+    return tensor
+
+
+@dataclass(frozen=True, slots=True)
+class TensorProperty(Value):
+    read: Callable[[Run, Tensor], Value]
+
+    def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
+        return self.read(run, instance) if isinstance(instance, Tensor) else Unknown()
+
+
+def tensor_property(
+    *names: str, of: Iterable[NativeClass] = (TENSOR,)
+) -> Callable[[Callable[[Run, Tensor], Value]], Callable[[Run, Tensor], Value]]:
+    def register(read: Callable[[Run, Tensor], Value]) -> Callable[[Run, Tensor], Value]:
+        for cls in of:
+            cls.members.update(dict.fromkeys(names, TensorProperty(read)))
+        return read
+
+    return register
+
+
+LIBRARY.conversions["Tensor"] = as_tensor
+LIBRARY.annotations.append(lambda run, kind, node: Tensor() if kind is TENSOR else None)

@@ -1,0 +1,167 @@
+"""What a block of code binds and changes, read from its text alone."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+Definition = FunctionNode | ast.ClassDef
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_SIMPLE = frozenset({ast.Assign, ast.Expr, ast.Return, ast.AnnAssign, ast.AugAssign})
+_MUTATORS = frozenset(
+    {"append", "extend", "insert", "update", "add", "pop", "remove", "clear", "setdefault"}
+    | {"sort", "reverse", "add_module", "add_argument", "set_defaults"}
+)
+
+N = TypeVar("N", bound=ast.AST)
+T = TypeVar("T")
+
+
+def per_node(compute: Callable[[N], T]) -> Callable[[N], T]:
+    """Caches a result on the node itself, so that it is freed with the tree."""
+    key = f"{compute.__module__}.{compute.__qualname__}"
+
+    def cached(node: N) -> T:
+        known: dict[str, T] = node.__dict__
+        if key not in known:
+            known[key] = compute(node)
+        return known[key]
+
+    return cached
+
+
+def statements(body: Sequence[ast.stmt], *, nested: bool = False) -> Iterator[ast.stmt]:
+    """The statements of a scope in order; with `nested`, those of inner scopes too."""
+    pending = list(reversed(body))
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if type(statement) in _SIMPLE or (not nested and isinstance(statement, _DEFINITIONS)):
+            continue
+        inner = list(getattr(statement, "body", ()))
+        for clause in getattr(statement, "handlers", None) or getattr(statement, "cases", ()):
+            inner += clause.body
+        inner += getattr(statement, "orelse", ())
+        inner += getattr(statement, "finalbody", ())
+        pending += reversed(inner)
+
+
+def targets(statement: ast.stmt) -> Iterator[ast.expr]:
+    """The names, attributes and items that a statement assigns or deletes."""
+    match statement:
+        case ast.Assign() | ast.Delete():
+            pending = list(statement.targets)
+        case ast.AnnAssign(value=None):
+            return
+        case ast.AnnAssign() | ast.AugAssign() | ast.For() | ast.AsyncFor():
+            pending = [statement.target]
+        case ast.With() | ast.AsyncWith():
+            pending = [item.optional_vars for item in statement.items if item.optional_vars]
+        case _:
+            return
+    while pending:
+        target = pending.pop()
+        if isinstance(target, ast.Tuple | ast.List):
+            pending += target.elts
+        elif isinstance(target, ast.Starred):
+            pending.append(target.value)
+        else:
+            yield target
+
+
+def imported_name(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def bindings_in(body: Sequence[ast.stmt]) -> dict[str, list[ast.stmt]]:
+    """The statements that bind each name. Star imports stand under `*`."""
+    found: dict[str, list[ast.stmt]] = {}
+    for statement in statements(body):
+        if isinstance(statement, _DEFINITIONS):
+            names = [statement.name]
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            names = [imported_name(alias) for alias in statement.names]
+        else:
+            names = [target.id for target in targets(statement) if isinstance(target, ast.Name)]
+        for name in names:
+            found.setdefault(name, []).append(statement)
+    return found
+
+
+@per_node
+def bindings(scope: ast.Module | Definition) -> dict[str, list[ast.stmt]]:
+    return bindings_in(scope.body)
+
+
+@per_node
+def definitions(scope: ast.Module | Definition) -> list[Definition]:
+    return [node for node in statements(scope.body) if isinstance(node, _DEFINITIONS)]
+
+
+def _changed_objects(statement: ast.stmt) -> Iterator[ast.expr]:
+    for target in targets(statement):
+        if isinstance(target, ast.Attribute | ast.Subscript):
+            yield target.value
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _MUTATORS:
+            yield owner
+
+
+@per_node
+def declared_global(module: ast.Module) -> frozenset[str]:
+    found = statements(module.body, nested=True)
+    return frozenset(name for node in found if type(node) is ast.Global for name in node.names)
+
+
+@per_node
+def mutated_names(module: ast.Module) -> frozenset[str]:
+    """Names whose object some statement, at any depth, changes in place."""
+    names = set()
+    for statement in statements(module.body, nested=True):
+        for owner in _changed_objects(statement):
+            while isinstance(owner, ast.Attribute | ast.Subscript):
+                owner = owner.value
+            if isinstance(owner, ast.Name):
+                names.add(owner.id)
+    return frozenset(names)
+
+
+@per_node
+def parameters(function: FunctionNode | ast.Lambda) -> list[ast.arg]:
+    """The named parameters: the positional ones, then the keyword-only ones."""
+    return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+
+
+@per_node
+def attributes_assigned(method: FunctionNode) -> frozenset[str]:
+    """The attributes of its first parameter that a method assigns or fills."""
+    receiver = next((parameter.arg for parameter in parameters(method)), None)
+    names = set()
+    for statement in statements(method.body, nested=True):
+        filled = [t.value for t in targets(statement) if isinstance(t, ast.Subscript)]
+        called = _changed_objects(statement) if isinstance(statement, ast.Expr) else ()
+        for target in (*targets(statement), *filled, *called):
+            match target:
+                case ast.Attribute(ast.Name(owner), name) if owner == receiver:
+                    names.add(name)
+    return frozenset(names)
+
+
+@per_node
+def names_read(function: FunctionNode | ast.Lambda) -> tuple[str, ...]:
+    return tuple({node.id: None for node in ast.walk(function) if type(node) is ast.Name})
+
+
+@per_node
+def yields(function: FunctionNode) -> bool:
+    pending: list[ast.AST] = list(function.body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
+            pending += ast.iter_child_nodes(node)
+    return False
