@@ -95,7 +95,7 @@ class ClassValue(Class):
         self.name = node.name
         self.body = LazyScope(run.frame.file, run.frame.enclosing(), node)
         self.unknown_bases = [base for base in bases if not isinstance(base, Class)]
-        self.is_open = bool(self.unknown_bases)
+        self.is_open = bool(self.unknown_bases) or any(map(bindings.is_broken, node.body))
         self.mro = (self, *_linearise([base for base in bases if isinstance(base, Class)]))
         # Methods that a decorator such as `dataclass` adds.
         self.generated: dict[str, Value] = {}

@@ -223,6 +223,7 @@ class Library:
         if name in self.harmless_methods:
             return Unknown(receiver.reason)
         if type(receiver) is not Unknown:
+            # It stands for a part of a known object, which the method may change.
             call.run.escape(receiver)
         return call.unfollowed()
 

@@ -1,17 +1,15 @@
-"""What is done to a whole module: moving it, switching its mode, listing and registering parts."""
+"""What is done to a whole module: moving it, switching its mode, registering parts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.assignment import store_attribute
 from torchlint.analysis.calls import Call
-from torchlint.analysis.containers import ListValue
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, unknown_method
-from torchlint.analysis.values import FALSE, NONE, TRUE, Elements, Entity, Unknown, Value, constant
+from torchlint.analysis.values import FALSE, NONE, TRUE, Entity, Unknown, Value, constant
 from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
 from torchlint.pytorch.dtypes import ALIASES, FLOATING, DType
 from torchlint.pytorch.events import ModeSet, ModuleMoving
@@ -30,23 +28,6 @@ if TYPE_CHECKING:
 
 # The last move of a module itself, or of an unknown that is used as one.
 MOVED_TO: Fact[Device | None] = Fact(None)
-
-
-class Parameters(Entity):
-    """The generator that `parameters()` or `named_parameters()` gives. `owner` may be unknown."""
-
-    __slots__ = ("named", "owner")
-
-    def __init__(self, owner: Value, *, named: bool) -> None:
-        super().__init__()
-        self.owner = owner
-        self.named = named
-
-    def elements(self, run: Run) -> Elements:
-        return Elements()
-
-    def references(self) -> Iterable[Value]:
-        return (self.owner,)
 
 
 def _tensors(run: Run, module: Instance) -> list[Tensor]:
@@ -96,6 +77,14 @@ def cpu(call: Call, self: Instance) -> Value:
     return self
 
 
+@MODULE.method("to_empty")
+@unknown_method("to_empty")
+def to_empty(call: Call, self: Value, *, device: Value, recurse: Value = TRUE) -> Value:
+    if isinstance(self, Entity) and (target := as_device(device)) is not None:
+        move(call, self, target, "to_empty")
+    return self
+
+
 def _register_cast(name: str) -> None:
     @MODULE.method(name)
     def convert(call: Call, self: Instance) -> Value:
@@ -118,28 +107,6 @@ def train(call: Call, self: Instance, mode: Value = TRUE) -> Value:
 @MODULE.method("eval")
 def eval_(call: Call, self: Instance) -> Value:
     return train(call, self, FALSE)
-
-
-@MODULE.method("parameters")
-@unknown_method("parameters")
-def parameters(call: Call, self: Value, recurse: Value = TRUE) -> Value:
-    return Parameters(self, named=False)
-
-
-@MODULE.method("named_parameters")
-@unknown_method("named_parameters")
-def named_parameters(call: Call, self: Value, **options: Value) -> Value:
-    return Parameters(self, named=True)
-
-
-@MODULE.method("modules", "children", "named_modules", "named_children")
-def submodules(call: Call, self: Instance, **options: Value) -> Value:
-    return ListValue((Unknown(),), complete=False, kind=None)
-
-
-@MODULE.method("apply")
-def apply_to_each(call: Call, self: Instance, fn: Value) -> Value:
-    return self
 
 
 @MODULE.method("add_module", "register_module", "register_parameter")

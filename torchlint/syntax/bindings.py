@@ -9,6 +9,9 @@ from typing import TypeVar
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = FunctionNode | ast.ClassDef
 
+# A statement that does not parse is replaced by a call of this name.
+BROKEN = "__torchlint_broken__"
+
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _SIMPLE = frozenset({ast.Assign, ast.Expr, ast.Return, ast.AnnAssign, ast.AugAssign})
 _MUTATORS = frozenset(
@@ -108,6 +111,13 @@ def _changed_objects(statement: ast.stmt) -> Iterator[ast.expr]:
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in _MUTATORS:
             yield owner
+
+
+def is_broken(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name(name))):
+            return name == BROKEN
+    return False
 
 
 @per_node

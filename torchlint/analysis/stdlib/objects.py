@@ -10,12 +10,14 @@ from torchlint.analysis.conditions import Truth
 from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.expressions import either
 from torchlint.analysis.functions import ClassMethod, Function, Property, StaticMethod
+from torchlint.analysis.imports import Imported, ModuleValue
 from torchlint.analysis.instances import Instance, Super
 from torchlint.analysis.library import LIBRARY, BoundMethod, External, function
-from torchlint.analysis.reuse import copy_of
+from torchlint.analysis.reuse import Static, copy_of
 from torchlint.analysis.run import Run
 from torchlint.analysis.scopes import Frame, Scope
 from torchlint.analysis.values import FALSE, MISSING, NONE, TRUE, Const, Unknown, Value, constant
+from torchlint.syntax.bindings import BROKEN
 
 for _base in ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"):
     NativeClass(_base, attributes=())
@@ -143,6 +145,31 @@ def exec_(call: Call, *args: Value) -> Value:
 def namespace(call: Call, *args: Value) -> Value:
     call.run.escape(*(v for v in call.run.frame.slots.values() if isinstance(v, Instance)))
     return Unknown()
+
+
+@function(f"builtins.{BROKEN}")
+def broken(call: Call) -> Value:
+    """Stands for a statement that does not parse, which may have done anything."""
+    run = call.run
+    run.give_up()
+    scope = run.frame
+    for name, value in list(scope.slots.items()):
+        if isinstance(name, str) and not isinstance(
+            value, Static | External | Imported | ModuleValue
+        ):
+            if isinstance(value, Instance):
+                _forget_attributes(run, value)
+            run.escape(value)
+            if value is not scope.receiver and name != "__name__":
+                run.heap.write(scope, name, Unknown("a line before it does not parse"))
+    return Unknown()
+
+
+def _forget_attributes(run: Run, instance: Instance) -> None:
+    instance.make_dynamic(run)
+    run.escape(instance)
+    for name in instance.attributes(run):
+        run.heap.write(instance, name, Unknown("a line before it does not parse"))
 
 
 @function("builtins.super")

@@ -1,0 +1,204 @@
+"""Going through a module's parameters and submodules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.events import Event
+from torchlint.analysis.instances import Instance, Opaque
+from torchlint.analysis.library import LIBRARY, unknown_method
+from torchlint.analysis.values import TRUE, Const, Elements, Entity, Unknown, Value
+from torchlint.pytorch.modules import (
+    CHILDREN,
+    HAS_UNSEEN_PARTS,
+    MODULE,
+    is_module,
+    known_parameters,
+    members,
+)
+from torchlint.pytorch.tensor import PARAMETER, Changes, Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+
+class AnyParameter(Tensor):
+    """Stands for each parameter of its owners, which are modules or unknowns."""
+
+    __slots__ = ("owners",)
+
+    def __init__(self, owners: tuple[Value, ...]) -> None:
+        super().__init__(PARAMETER)
+        self.owners = owners
+
+    def update(self, run: Run, **changes: Unpack[Changes]) -> None:
+        """The loop around this may change some of the parameters, or all."""
+        unknown: Changes = {}
+        for field in ("requires_grad", "dtype", "device"):
+            if field in changes:
+                unknown[field] = None
+        for owner in self.owners if unknown else ():
+            for parameter in known_parameters(run, owner) if is_module(owner) else ():
+                parameter.update(run, **unknown)
+            if isinstance(owner, Opaque):
+                run.escape(owner)
+
+    def merge(self, other: Value) -> Value | None:
+        if not isinstance(other, AnyParameter):
+            return None
+        return AnyParameter(tuple(dict.fromkeys(self.owners + other.owners)))
+
+
+class Parameters(Entity):
+    """The generator that `parameters()` or `named_parameters()` gives. `owner` may be unknown."""
+
+    __slots__ = ("named", "owner")
+
+    def __init__(self, owner: Value, *, named: bool) -> None:
+        super().__init__()
+        self.owner = owner
+        self.named = named
+
+    def elements(self, run: Run) -> Elements:
+        run.emit(ParametersConsumed(self))
+
+        def one(turn: int) -> Value:
+            parameter = AnyParameter((self.owner,))
+            return TupleValue((Unknown(), parameter)) if self.named else parameter
+
+        return Elements(sample=one)
+
+    def truth(self, run: Run) -> bool:
+        return True
+
+    def references(self) -> Iterable[Value]:
+        return (self.owner,)
+
+
+@dataclass(slots=True)
+class ParametersConsumed(Event):
+    """Something starts to iterate over the generator."""
+
+    parameters: Parameters
+
+
+def parameter_owners(run: Run, value: Value) -> list[Value]:
+    """The modules, unknowns and single tensors behind any collection or groups of parameters."""
+    owners: dict[Value, None] = {}
+    pending, seen = [value], set()
+    while pending:
+        for item in options(run.resolve(pending.pop())):
+            if id(item) in seen:
+                continue
+            seen.add(id(item))
+            if isinstance(item, Parameters):
+                owners[item.owner] = None
+            elif isinstance(item, AnyParameter):
+                owners.update(dict.fromkeys(item.owners))
+            elif isinstance(item, Tensor) or is_module(item):
+                owners[item] = None
+            elif isinstance(item, ListValue):
+                pending += reversed(item.content(run).values)
+            elif isinstance(item, TupleValue):
+                pending += reversed(item.items)
+            elif isinstance(item, DictValue):
+                pending += reversed(item.all_values(run))
+    return list(owners)
+
+
+@MODULE.method("parameters")
+@unknown_method("parameters")
+def parameters(call: Call, self: Value, recurse: Value = TRUE) -> Value:
+    return Parameters(self, named=False)
+
+
+@MODULE.method("named_parameters")
+@unknown_method("named_parameters")
+def named_parameters(call: Call, self: Value, **options: Value) -> Value:
+    return Parameters(self, named=True)
+
+
+@MODULE.method("requires_grad_")
+def requires_grad_(call: Call, self: Instance, requires_grad: Value = TRUE) -> Value:
+    for parameter in known_parameters(call.run, self):
+        parameter.update(call.run, requires_grad=call.run.decide(requires_grad))
+    return self
+
+
+class AnySubmodule(Opaque):
+    """Stands for each module below one. Changing it changes that tree in an unknown place."""
+
+    __slots__ = ()
+
+    def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        run.escape(self, value)
+
+
+@dataclass(frozen=True, slots=True)
+class _Submodules(Value):
+    root: Instance
+    named: bool
+
+    def elements(self, run: Run) -> Elements:
+        def one(turn: int) -> Value:
+            module = AnySubmodule(self.root)
+            return TupleValue((Unknown(), module)) if self.named else module
+
+        return Elements(sample=one)
+
+    def references(self) -> Iterable[Value]:
+        return (self.root,)
+
+
+def _known_children(run: Run, module: Instance) -> list[tuple[str, Value]] | None:
+    """None unless they are the same, and all known, on every path."""
+    if not module.is_fully_known() or HAS_UNSEEN_PARTS.certain(run, module) is not False:
+        return None
+    for name, value in module.attributes(run).items():
+        if name == CHILDREN:
+            held = value.elements(run).known if isinstance(value, ListValue) else None
+            if held is None or not all(map(is_module, held)):
+                return None
+        elif name != "training" and not (is_module(value) or _is_no_module(value)):
+            return None
+    return [(name, child) for name, child in members(run, module) if is_module(child)]
+
+
+def _is_no_module(value: Value) -> bool:
+    return not any(is_module(option) or isinstance(option, Unknown) for option in options(value))
+
+
+def _register_listing(name: str) -> None:
+    named = name.startswith("named_")
+
+    @MODULE.method(name)
+    def listing(call: Call, self: Instance, **options: Value) -> Value:
+        children = _known_children(call.run, self) if name.endswith("children") else None
+        if children is None:
+            return _Submodules(self, named)
+        rows = (TupleValue((Const(key), child)) if named else child for key, child in children)
+        return ListValue(rows, kind=None)
+
+
+for _name in ("modules", "named_modules", "children", "named_children"):
+    _register_listing(_name)
+
+
+@MODULE.method("apply")
+def apply_to_each(call: Call, self: Instance, fn: Value) -> Value:
+    fn.call(call.only(AnySubmodule(self)))
+    return self
+
+
+@MODULE.method("buffers", "named_buffers", "extra_repr", "share_memory")
+def unrelated(call: Call, self: Instance, *args: Value, **options: Value) -> Value:
+    return Unknown()
+
+
+# Initialising the weights of each layer leaves the tree as it is.
+LIBRARY.harmless_methods |= {"reset_parameters", "flatten_parameters"}
