@@ -1,0 +1,1 @@
+"""Backward passes, the graph that they walk, and custom Functions."""

@@ -1,0 +1,1 @@
+"""Wrappers around a model, and the processes of a distributed run."""
