@@ -1,0 +1,211 @@
+"""`DataLoader`. An instance keeps its arguments as attributes, `shuffle` among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Final
+
+from torchlint.analysis import sizes
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.containers import ListValue
+from torchlint.analysis.events import Event
+from torchlint.analysis.expressions import either
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import LIBRARY
+from torchlint.analysis.reuse import copy_of
+from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import FALSE, NONE, Const, Elements, Unknown, Value
+from torchlint.pytorch.data.collation import collate
+from torchlint.pytorch.data.datasets import ITERABLE_DATASET, Integer, any_item, keep
+from torchlint.pytorch.data.samplers import (
+    BATCH_SAMPLER,
+    RANDOM_SAMPLER,
+    SEQUENTIAL_SAMPLER,
+    sample_count,
+)
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+DATA_LOADER: Final = NativeClass("torch.utils.data.DataLoader")
+
+_FETCHING: Fact[Instance | None] = Fact(None)
+_ZERO, _ONE = Const(0), Const(1)
+_LONGEST_SPELLED_OUT = 128
+
+
+@dataclass(slots=True)
+class LoaderIterated(Event):
+    """A loop or an iterator starts on a loader, which is when its workers start."""
+
+    loader: Instance
+
+
+def fetching_loader(run: Run) -> Instance | None:
+    """The loader whose data set, transforms or `collate_fn` are running now."""
+    return _FETCHING.certain(run, run.world)
+
+
+@DATA_LOADER.method("__init__")
+def init_loader(
+    call: Call,
+    self: Instance,
+    dataset: Value,
+    batch_size: Value = _ONE,
+    shuffle: Value = NONE,
+    sampler: Value = NONE,
+    batch_sampler: Value = NONE,
+    num_workers: Value = _ZERO,
+    collate_fn: Value = NONE,
+    pin_memory: Value = FALSE,
+    drop_last: Value = FALSE,
+    timeout: Value = _ZERO,
+    worker_init_fn: Value = NONE,
+    multiprocessing_context: Value = NONE,
+    generator: Value = NONE,
+    persistent_workers: Value = FALSE,
+    **others: Value,
+) -> Value:
+    run = call.run
+
+    def default_sampler() -> Value:
+        kind = RANDOM_SAMPLER if run.decide(shuffle) else SEQUENTIAL_SAMPLER
+        return kind.construct(call.only(dataset))
+
+    def default_batches() -> Value:
+        return BATCH_SAMPLER.construct(call.only(sampler, batch_size, drop_last))
+
+    if any(option == NONE for option in options(sampler)):
+        given = sampler
+        sampler = either(run, run.equal(given, NONE), default_sampler, lambda: run.resolve(given))
+    # One that comes with a batch size can only be None, or torch would have refused it.
+    if batch_sampler == NONE or (batch_size != _ONE and type(batch_size) is Const):
+        batch_sampler = NONE if batch_size == NONE else default_batches()
+    else:
+        batch_size = NONE if isinstance(batch_sampler, Instance) else Unknown()
+    if collate_fn == NONE:
+        name = "default_convert" if batch_sampler == NONE else "default_collate"
+        collate_fn = LIBRARY.values[f"torch.utils.data.{name}"]
+    return keep(
+        call,
+        self,
+        dataset=dataset,
+        batch_size=batch_size,
+        shuffle=shuffle,
+        sampler=sampler,
+        batch_sampler=batch_sampler,
+        num_workers=num_workers,
+        collate_fn=collate_fn,
+        pin_memory=pin_memory,
+        drop_last=drop_last,
+        timeout=timeout,
+        worker_init_fn=worker_init_fn,
+        multiprocessing_context=multiprocessing_context,
+        generator=generator,
+        persistent_workers=persistent_workers,
+        **others,
+    )
+
+
+@DATA_LOADER.method("__len__")
+def loader_length(call: Call, self: Instance) -> Value:
+    batches = self.attribute(call.run, "batch_sampler")
+    source = self.attribute(call.run, "sampler") if batches == NONE else batches
+    return source.length(call.run)
+
+
+@DATA_LOADER.method("__iter__")
+def iterate(call: Call, self: Instance) -> Value:
+    call.run.emit(LoaderIterated(self))
+    return _Batches(call, self)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Batches(Value):
+    start: Call
+    loader: Instance
+
+    def elements(self, run: Run) -> Elements:
+        return Elements(sample=lambda turn: self._fetch(run))
+
+    def references(self) -> Iterable[Value]:
+        return (self.loader,)
+
+    def _fetch(self, run: Run) -> Value:
+        outer, node = fetching_loader(run), run.node
+        _FETCHING.set(run, run.world, self.loader)
+        if run.frame.file.source is self.start.site.source:
+            run.node = self.start.site.node
+        try:
+            return run.each(self.loader.attribute(run, "dataset"), self._batch_of)
+        finally:
+            _FETCHING.set(run, run.world, outer)
+            run.node = node
+
+    def _batch_of(self, dataset: Value) -> Value:
+        run, loader = self.start.run, self.loader
+        batches = loader.attribute(run, "batch_sampler")
+        sampler = loader.attribute(run, "sampler")
+        if isinstance(dataset, Instance) and ITERABLE_DATASET in dataset.cls.mro:
+            item = dataset.elements(run).at(1)
+        else:
+            # The project's own sampler may give anything for an index, a list of them too.
+            is_plain = all(_gives_integers(option) for option in options(sampler))
+            is_batched = isinstance(batches, Instance) and batches.cls is BATCH_SAMPLER
+            if is_plain and (is_batched or batches == NONE):
+                item = any_item(run, dataset, Integer())
+            else:
+                item = _item_for_any_sampler(run, dataset, batches)
+        combine = loader.attribute(run, "collate_fn")
+        made_at = Call(run, loader.origin or self.start.site, (), {})
+        if batches == NONE:
+            is_default = combine is LIBRARY.values["torch.utils.data.default_convert"]
+            return collate(made_at, item, None) if is_default else run.call(combine, item)
+        if not any(isinstance(option, Instance) for option in options(batches)):
+            return Unknown("it is not known whether the loader makes batches")
+        count = _batch_size(run, batches)
+        if combine is LIBRARY.values["torch.utils.data.default_collate"]:
+            return collate(made_at, item, count)
+        if isinstance(count, int) and count <= _LONGEST_SPELLED_OUT and run.entry.kind == "module":
+            return run.call(combine, ListValue(copy_of(item) for _ in range(count)))
+        return run.call(combine, ListValue((item,), complete=False))
+
+
+def _gives_integers(sampler: Value) -> bool:
+    return (
+        isinstance(sampler, Instance)
+        and isinstance(sampler.cls, NativeClass)
+        and sampler.cls is not BATCH_SAMPLER
+    )
+
+
+def _item_for_any_sampler(run: Run, dataset: Value, batches: Value) -> Value:
+    """In a batch, each index stands for one item. Without batches, it may stand for many."""
+    if batches == NONE:
+        return dataset.item(run, Unknown())
+    is_own = isinstance(dataset, Instance) and not isinstance(dataset.cls, NativeClass)
+    return any_item(run, dataset, Unknown() if is_own else Integer())
+
+
+def _batch_size(run: Run, batches: Value) -> Size:
+    """The first batch is full. A later one is likely to be, but may be the short last one."""
+    if not isinstance(batches, Instance) or batches.cls is not BATCH_SAMPLER:
+        return sizes.fresh()
+    full = batches.attribute(run, "batch_size").size()
+    if full is None or (isinstance(full, int) and full < 1):
+        return sizes.fresh()
+    if full == 1 or run.decide(batches.attribute(run, "drop_last")):
+        return full
+    total = sample_count(run, batches)
+    if total and isinstance(full, int) and (total < full or total % full == 0):
+        return min(total, full)
+    if total and total < (sizes.likely(full) or 0):
+        return sizes.fresh(likely=total)
+    if not any(loop.turn for loop in run.loops):
+        return full
+    name = str(full) if not isinstance(full, int) and sizes.is_named(full) else None
+    return sizes.fresh(name, sizes.likely(full))
