@@ -46,7 +46,10 @@ class Cell:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A file's text. For a notebook, that is its code cells, one after the other."""
+    """A file's text. For a notebook, that is its code cells, one after the other.
+
+    Its lines end with LF, whatever they end with in the file.
+    """
 
     path: Path
     text: str
@@ -58,6 +61,16 @@ class Source:
 
     def line(self, row: int) -> str:
         return self.lines[row - 1] if 0 < row <= len(self.lines) else ""
+
+    def row_at(self, cell: int | None, row: int) -> int:
+        """The row of `text` for one that a user sees, or 0 if there is no such cell."""
+        if cell is None:
+            return row
+        return next((c.first_row + row - 1 for c in self.cells if c.number == cell), 0)
+
+    def line_at(self, cell: int | None, row: int) -> str:
+        """The line at a span's cell and row, with its end."""
+        return self.line(self.row_at(cell, row))
 
     def position(self, row: int, byte_offset: int) -> Position:
         """Converts a syntax tree's UTF-8 offset."""

@@ -1,0 +1,88 @@
+"""The code cells of a notebook's JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from torchlint.syntax.problems import Refusal
+
+Key = str | int
+
+
+class CodeCell(NamedTuple):
+    """`keys` lead from the top of the JSON to the cell's source."""
+
+    number: int
+    text: str
+    keys: tuple[Key, ...]
+
+
+def code_cells(text: str) -> list[CodeCell]:
+    """There are none in a notebook for another language."""
+    notebook = _load(text)
+    if not _is_python(notebook):
+        return []
+    found = []
+    for number, (keys, cell) in enumerate(_cells(notebook), 1):
+        if not isinstance(cell, dict):
+            raise _malformed(f"cell {number} is not an object")
+        if cell.get("cell_type") == "code":
+            key = "input" if "input" in cell else "source"
+            source = cell.get(key, "")
+            lines = source if isinstance(source, list) else [source]
+            if not all(isinstance(line, str) for line in lines):
+                raise _malformed(f"the source of cell {number} is not text")
+            if _is_python_name(_get(cell, "metadata", "vscode", "languageId")):
+                found.append(CodeCell(number, "".join(lines), (*keys, key)))
+    return found
+
+
+def _load(text: str) -> Any:
+    if text.startswith("version https://git-lfs"):
+        raise _malformed("it is a Git LFS pointer; run `git lfs pull`")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+        raise _malformed(f"its JSON is broken: {cause}") from None
+    except ValueError as error:
+        raise _malformed(f"its JSON is broken: {error}") from None
+    except RecursionError:
+        raise Refusal("too-complex", "the notebook's JSON is nested too deeply") from None
+
+
+def _malformed(cause: str) -> Refusal:
+    return Refusal("unreadable-file", f"it is not a notebook: {cause}")
+
+
+def _get(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _is_python(notebook: Any) -> bool:
+    metadata = _get(notebook, "metadata")
+    return _is_python_name(
+        _get(metadata, "kernelspec", "language") or _get(metadata, "language_info", "name")
+    )
+
+
+def _is_python_name(language: object) -> bool:
+    return not language or "python" in str(language).lower()
+
+
+def _cells(notebook: Any) -> Iterator[tuple[tuple[Key, ...], Any]]:
+    # Before format 4, cells stood in worksheets.
+    sheets = _get(notebook, "worksheets")
+    holders: list[tuple[tuple[Key, ...], Any]] = [((), notebook)]
+    if isinstance(sheets, list):
+        holders = [(("worksheets", index), sheet) for index, sheet in enumerate(sheets)]
+    for keys, holder in holders:
+        cells = _get(holder, "cells")
+        if not isinstance(cells, list):
+            raise _malformed("it has no list of cells")
+        for index, cell in enumerate(cells):
+            yield (*keys, "cells", index), cell
