@@ -2,34 +2,71 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from torchlint.analysis.calls import Call
 from torchlint.analysis.instances import Instance
+from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, TRUE, Value
 from torchlint.pytorch.failures import Failure, conflict
+from torchlint.pytorch.layers.arguments import require_integers
+from torchlint.pytorch.layers.definition import applies, optional_parameter
+from torchlint.pytorch.layers.inputs import (
+    Input,
+    known_size,
+    learn_size,
+    require_dtype_of,
+    resized,
+    shown,
+    weighted,
+)
 from torchlint.pytorch.modules import layer, set_up
-from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operations import operation
 from torchlint.pytorch.parameters import new_parameter, size_of
 from torchlint.pytorch.tensor import Tensor
 
-LINEAR = layer("Linear")
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
 
 
-@operation("F.linear")
-def linear(call: Call, input: Tensor, weight: Tensor, bias: Value = NONE) -> Value:
-    if not input.shape or weight.shape is None or len(weight.shape) != 2:
-        return input.like(shape=None)
-    received, (produced, expected) = input.shape[-1], weight.shape
-    if conflict(call.run, received, expected):
+def require_features(run: Run, input: Tensor, expected: Size) -> None:
+    if input.rank == 0:
+        raise Failure(f"expects {shown(expected)} features but receives a scalar", input)
+    received = known_size(input, -1)
+    if received is not None and conflict(run, received, expected):
         raise Failure(
-            f"expects {expected} features but receives {received}",
+            f"expects {shown(expected)} features but receives {shown(received)}",
             input,
             rule="linear-mismatch",
             sizes=(expected, received),
         )
-    return input.like(shape=(*input.shape[:-1], produced))
+    learn_size(run, input, -1, expected)
 
 
-@LINEAR.method("__init__")
+@operation("F.linear")
+def linear(call: Call, input: Input, weight: Tensor, bias: Value = NONE) -> Value:
+    if weight.shape is None or len(weight.shape) not in (1, 2):
+        return input.like(shape=None)
+    require_features(call.run, input, weight.shape[-1])
+    require_dtype_of(call.run, input, weight)
+    return weighted(resized(input, 1, weight.shape[:-1], contiguous=True), weight)
+
+
+@operation("F.bilinear", "torch.bilinear")
+def bilinear(call: Call, input1: Input, input2: Input, weight: Tensor, bias: Value = NONE) -> Value:
+    if weight.shape is None or len(weight.shape) != 3:
+        return input1.like(shape=None)
+    for input, expected in zip((input1, input2), weight.shape[1:], strict=True):
+        require_features(call.run, input, expected)
+    first, second = input1.shape, input2.shape
+    if first and second:
+        leading = zip(first[:-1], second[:-1], strict=False)
+        if len(first) != len(second) or any(conflict(call.run, a, b) for a, b in leading):
+            raise Failure("needs inputs that differ in their last dimension only", input1, input2)
+    return weighted(resized(input1, 1, weight.shape[:1], contiguous=True), weight)
+
+
+@layer("Linear").method("__init__")
 def init_linear(
     call: Call,
     self: Instance,
@@ -39,19 +76,54 @@ def init_linear(
     device: Value = NONE,
     dtype: Value = NONE,
 ) -> Value:
+    widths = {"in_features": in_features, "out_features": out_features}
+    require_integers(call, **widths)
     shape = size_of(out_features), size_of(in_features)
-    has_bias = call.run.decide(bias) is not False
     return set_up(
         call,
         self,
-        in_features=in_features,
-        out_features=out_features,
+        **widths,
         weight=new_parameter(call, shape, device, dtype),
-        bias=new_parameter(call, shape[:1], device, dtype) if has_bias else NONE,
+        bias=optional_parameter(call, bias, shape[:1], device, dtype),
     )
 
 
-@LINEAR.method("forward")
-def forward_linear(call: Call, self: Instance, input: Value) -> Value:
-    weight, bias = (self.attribute(call.run, name) for name in ("weight", "bias"))
-    return apply(call, "F.linear", input, weight, bias)
+@layer("Bilinear").method("__init__")
+def init_bilinear(
+    call: Call,
+    self: Instance,
+    in1_features: Value,
+    in2_features: Value,
+    out_features: Value,
+    bias: Value = TRUE,
+    device: Value = NONE,
+    dtype: Value = NONE,
+) -> Value:
+    widths = {
+        "out_features": out_features,
+        "in1_features": in1_features,
+        "in2_features": in2_features,
+    }
+    require_integers(call, **widths)
+    shape = tuple(map(size_of, widths.values()))
+    return set_up(
+        call,
+        self,
+        **widths,
+        weight=new_parameter(call, shape, device, dtype),
+        bias=optional_parameter(call, bias, shape[:1], device, dtype),
+    )
+
+
+applies("Linear", "F.linear", "weight", "bias")
+applies("Bilinear", "F.bilinear", "weight", "bias", inputs=("input1", "input2"))
+
+
+@layer("Identity").method("__init__")
+def init_identity(call: Call, self: Instance, /, *args: Value, **keywords: Value) -> Value:
+    return set_up(call, self)
+
+
+@layer("Identity").method("forward")
+def forward_identity(call: Call, self: Instance, input: Value) -> Value:
+    return input

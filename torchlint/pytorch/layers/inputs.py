@@ -1,0 +1,157 @@
+"""What a layer asks of its input, and what the input's passing shows about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypeAlias
+
+from torchlint.analysis import sizes
+from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.library import LIBRARY
+from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import Value
+from torchlint.pytorch.dtypes import FLOATING, INTEGRAL
+from torchlint.pytorch.failures import Failure, conflict
+from torchlint.pytorch.layers.arguments import unknown_sizes
+from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor, as_tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+# As an annotation of a model's parameter: a tensor, where a tuple or a NumPy array is an error.
+Input: TypeAlias = Tensor
+
+_AUTOCAST_TYPES = frozenset({"float16", "bfloat16", "float32"})
+_LONGEST_ANCESTRY = 64
+
+
+def as_input(run: Run, value: Value) -> Tensor | None:
+    value = run.resolve(value)
+    if type(value) is TupleValue:
+        parts = [part for part in map(run.resolve, value.items) if isinstance(part, Tensor)]
+        raise Failure(
+            "expects a tensor but receives a tuple",
+            *parts[:1],
+            rule="tuple-as-tensor",
+            help="unpack the tuple, and pass the part that you mean",
+            raises="TypeError",
+        )
+    if isinstance(value, Tensor) and value.cls is NDARRAY:
+        raise Failure(
+            "expects a tensor but receives a NumPy array",
+            value,
+            rule="dtype-mismatch",
+            help="convert it with `torch.from_numpy(...)`",
+            raises="TypeError",
+        )
+    return as_tensor(run, value)
+
+
+LIBRARY.conversions["Input"] = as_input
+
+
+def known_size(tensor: Tensor, axis: int) -> Size | None:
+    """The size along a negative axis."""
+    trailing = tensor.trailing
+    return trailing[axis] if -axis <= len(trailing) else None
+
+
+def last_sizes(tensor: Tensor, count: int) -> Shape:
+    trailing = tensor.trailing
+    missing = count - len(trailing)
+    return (*unknown_sizes(missing), *trailing) if missing > 0 else trailing[-missing:]
+
+
+def learn_size(run: Run, tensor: Tensor, axis: int, size: Size) -> None:
+    """Notes the size along a negative axis, where nothing was known of that axis."""
+    if tensor.shape is None and known_size(tensor, axis) is None:
+        tensor.update(run, tail=(size, *last_sizes(tensor, -axis - 1)))
+
+
+def learn_rank(run: Run, tensor: Tensor, rank: int) -> Shape:
+    """The shape of a tensor that must have this rank."""
+    if tensor.shape is None:
+        tensor.update(run, shape=last_sizes(tensor, rank))
+    return tensor.trailing
+
+
+def require_rank(tensor: Tensor, *ranks: int, raises: str = "RuntimeError", what: str = "") -> None:
+    if tensor.rank is not None and tensor.rank not in ranks:
+        wanted = " or ".join(f"{rank}-D" for rank in ranks)
+        message = f"expects a {wanted} {what or 'input'} but receives a {tensor.rank}-D one"
+        raise Failure(message, tensor, raises=raises)
+
+
+def require_size(
+    run: Run, tensor: Tensor, axis: int, expected: Size, what: str, raises: str = "RuntimeError"
+) -> None:
+    """`what` names the size: "a hidden size of"."""
+    received = known_size(tensor, axis)
+    if received is not None and conflict(run, received, expected):
+        message = f"expects {what} {expected} but receives {received}"
+        raise Failure(message, tensor, sizes=(expected, received), raises=raises)
+
+
+def require_dtype_of(run: Run, input: Tensor, weight: Tensor, raises: str = "RuntimeError") -> None:
+    """The input must have the dtype of the weight that it is multiplied by."""
+    given, wanted = input.dtype, weight.dtype
+    if given is None or given == wanted or {given, wanted} <= _AUTOCAST_TYPES:
+        return
+    if wanted is not None or (given not in FLOATING and weight.requires_grad and _is_plain(given)):
+        raise Failure(
+            f"has {wanted or 'floating-point'} weights but receives {given}",
+            input,
+            weight,
+            rule="dtype-mismatch",
+            help=f"convert the input with {_conversion(wanted)}",
+            raises=raises,
+        )
+
+
+def require_floating(input: Tensor, what: str = "input") -> None:
+    if _is_plain(input.dtype):
+        message = f"expects a floating-point {what} but receives {input.dtype}"
+        raise Failure(message, input, rule="dtype-mismatch", help="convert it with `.float()`")
+
+
+def _is_plain(dtype: str | None) -> bool:
+    return dtype in INTEGRAL or dtype == "bool"
+
+
+def _conversion(dtype: str | None) -> str:
+    return "`.float()`" if dtype in ("float32", None) else f"`.to(torch.{dtype})`"
+
+
+def resized(input: Tensor, dropped: int, last: Shape, *, contiguous: bool = False) -> Tensor:
+    """A new tensor with `last` in place of the input's `dropped` last dimensions."""
+    trailing = input.trailing
+    shape = (*trailing[: max(len(trailing) - dropped, 0)], *last)
+    strides = () if contiguous or input.state.strides == () else None
+    if input.shape is None:
+        return input.like(shape=None, tail=shape, strides=strides)
+    return input.like(shape=shape, strides=strides)
+
+
+def elementwise(input: Tensor) -> Tensor:
+    return resized(input, 0, ())
+
+
+def weighted(result: Tensor, weight: Tensor) -> Tensor:
+    """A new result takes from the weight what was not known of the input."""
+    result.initialise(dtype=result.dtype or weight.dtype, device=result.device or weight.device)
+    return result
+
+
+def ancestry(tensor: Tensor) -> Iterator[Tensor]:
+    """The tensor, the first operand of the operation that made it, and so on."""
+    for _ in range(_LONGEST_ANCESTRY):
+        yield tensor
+        if tensor.producer is None or not tensor.producer.inputs:
+            return
+        tensor = tensor.producer.inputs[0]
+
+
+def shown(size: Size) -> Size:
+    """A size for a message: its value with the default options, if it has one."""
+    value = sizes.likely(size)
+    return size if value is None else value
