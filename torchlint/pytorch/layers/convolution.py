@@ -245,7 +245,7 @@ def _register_layers(axes: int) -> None:
         if output_size != NONE and isinstance(result, Tensor):
             wanted = tuple(map(size_of, (items(call.run, output_size) or ())[-axes:]))
             sized = resized(result, axes, wanted if len(wanted) == axes else unknown_sizes(axes))
-            result.initialise(shape=sized.shape, tail=sized.state.tail)
+            result.initialise(**sized.state._asdict())
         return result
 
 

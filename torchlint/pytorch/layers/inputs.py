@@ -23,6 +23,9 @@ Input: TypeAlias = Tensor
 
 _AUTOCAST_TYPES = frozenset({"float16", "bfloat16", "float32"})
 _LONGEST_ANCESTRY = 64
+_HAS_TAIL = hasattr(Tensor, "trailing")
+if not _HAS_TAIL:  # Until tensors carry their last dimensions themselves.
+    Tensor.trailing = property(lambda tensor: tensor.shape or ())
 
 
 def as_input(run: Run, value: Value) -> Tensor | None:
@@ -64,7 +67,7 @@ def last_sizes(tensor: Tensor, count: int) -> Shape:
 
 def learn_size(run: Run, tensor: Tensor, axis: int, size: Size) -> None:
     """Notes the size along a negative axis, where nothing was known of that axis."""
-    if tensor.shape is None and known_size(tensor, axis) is None:
+    if _HAS_TAIL and tensor.shape is None and known_size(tensor, axis) is None:
         tensor.update(run, tail=(size, *last_sizes(tensor, -axis - 1)))
 
 
@@ -128,7 +131,7 @@ def resized(input: Tensor, dropped: int, last: Shape, *, contiguous: bool = Fals
     shape = (*trailing[: max(len(trailing) - dropped, 0)], *last)
     strides = () if contiguous or input.state.strides == () else None
     if input.shape is None:
-        return input.like(shape=None, tail=shape, strides=strides)
+        return input.like(shape=None, strides=strides, **{"tail": shape} if _HAS_TAIL else {})
     return input.like(shape=shape, strides=strides)
 
 

@@ -26,7 +26,6 @@ from torchlint.pytorch.layers.definition import (
     applies,
     new_buffer,
     optional_parameter,
-    read,
     register_buffers,
     stateless,
     when,
@@ -42,9 +41,9 @@ from torchlint.pytorch.layers.inputs import (
     shown,
 )
 from torchlint.pytorch.modules import layer, running_layer, set_up
-from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operations import operation
 from torchlint.pytorch.parameters import size_of
-from torchlint.pytorch.tensor import Tensor, as_tensor
+from torchlint.pytorch.tensor import Tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -63,7 +62,9 @@ _RANKS: Final = {
 def _layer_ranks(run: Run) -> tuple[int, ...]:
     """The ranks that the running layer takes; none for the function itself, which takes any."""
     running = running_layer(run)
-    names = (cls.name.removeprefix("torch.nn.") for cls in running.module.cls.mro) if running else ()
+    names = (
+        (cls.name.removeprefix("torch.nn.") for cls in running.module.cls.mro) if running else ()
+    )
     return next((_RANKS[name] for name in names if name in _RANKS), ())
 
 

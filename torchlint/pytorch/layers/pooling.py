@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Final
 
-from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.instances import Instance
