@@ -1,0 +1,42 @@
+"""Checks one file under its settings. The editor, the hook and the gate all come through here."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from torchlint.analysis.events import Event
+from torchlint.analysis.project import Project
+from torchlint.analysis.run import Observer
+from torchlint.checks import all_rules
+from torchlint.engine.analyse import Analysis, Request, analyse
+from torchlint.engine.catalogue import PROBLEMS
+from torchlint.engine.settings import Settings
+from torchlint.engine.suppression import suppress
+from torchlint.findings import Finding
+from torchlint.syntax.parse import ParsedFile
+
+
+def check_file(
+    project: Project,
+    parsed: ParsedFile,
+    settings: Settings,
+    observers: Sequence[tuple[type[Event], Observer]] = (),
+) -> Analysis:
+    """The findings to show for a file, in order, with what they depend on."""
+    path = parsed.source.path
+    enabled = settings.enabled_for(path)
+    rules = [rule for name, rule in all_rules().items() if name in enabled]
+    request = Request(rules, settings.torch_version, settings.src, observers)
+    analysis = analyse(project, parsed, request)
+    problems = [
+        Finding(problem.code, PROBLEMS[problem.code], problem.message, path, problem.span)
+        for problem in parsed.problems
+        if problem.code in enabled
+    ]
+    severities = dict(settings.severity)
+    findings = [
+        replace(finding, severity=severities.get(finding.code, finding.severity))
+        for finding in suppress(parsed, [*problems, *analysis.findings], enabled)
+    ]
+    return replace(analysis, findings=sorted(findings, key=lambda finding: finding.order))

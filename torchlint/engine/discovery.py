@@ -1,0 +1,166 @@
+"""From the paths on the command line to the files to check."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torchlint.engine.files import absolute, read_text, reason, repository_of, shown
+from torchlint.engine.patterns import Patterns, compile_pattern
+from torchlint.engine.settings import Resolver
+
+SUFFIXES = (".py", ".ipynb")
+_SUFFIXES_IF_NAMED = (*SUFFIXES, ".pyw", "")
+
+SKIPPED_FOLDERS = frozenset(
+    {
+        *(".git", ".hg", ".svn", ".eggs", "__pycache__", "__pypackages__", "node_modules"),
+        *(".venv", "venv", ".tox", ".nox", ".direnv", ".pixi", "site-packages", "dist-packages"),
+        *(".ipynb_checkpoints", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".torchlint_cache"),
+    }
+)
+# `dist` is also a common name for a package of distributed code.
+_SKIPPED_UNLESS_PACKAGE = frozenset({"build", "_build", "dist"})
+# `env` often holds a simulator, so an environment is told by what is in it.
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+
+
+@dataclass
+class Discovery:
+    """`unreadable` holds the folders that could not be listed, and `skipped` odd files, with why."""
+
+    files: list[Path] = field(default_factory=list)
+    missing: dict[Path, str] = field(default_factory=dict)
+    unreadable: dict[Path, str] = field(default_factory=dict)
+    skipped: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> list[str]:
+        return [f"{shown(path)}: {cause}" for path, cause in self.missing.items()]
+
+
+def discover(
+    paths: Iterable[str | os.PathLike[str]], resolver: Resolver, *, force_exclude: bool = False
+) -> Discovery:
+    """A path that is named is checked even if it is excluded, unless `force_exclude`."""
+    found = Discovery()
+    for path in map(absolute, paths):
+        try:
+            os.stat(path)
+        except PermissionError:
+            pass
+        except (OSError, ValueError) as error:
+            found.missing[path] = reason(error)
+            continue
+        is_folder = os.path.isdir(path)
+        if force_exclude and is_excluded(path, resolver, is_folder=is_folder):
+            continue
+        if is_folder:
+            _walk(path, resolver, found)
+        elif path.suffix.lower() in _SUFFIXES_IF_NAMED:
+            found.files.append(path)
+        else:
+            found.skipped[path] = "neither Python nor a notebook"
+    found.files = _without_repeats(found.files)
+    return found
+
+
+def is_excluded(path: Path, resolver: Resolver, *, is_folder: bool = False) -> bool:
+    """Whether settings exclude it, or it is in a skipped folder of its project."""
+    nearest = resolver.for_path(path)
+    top = repository_of(path.parent) or (nearest.file.parent if nearest.file else Path.cwd())
+    folders = [folder for folder in reversed(path.parents) if top in folder.parents]
+    for folder in [*folders, path] if is_folder else folders:
+        if _is_skipped(str(folder), folder.name):
+            return True
+        if _matches(resolver.for_path(folder).exclude, folder, is_folder=True):
+            return True
+    return _matches(nearest.exclude, path, is_folder=is_folder)
+
+
+def _matches(exclude: Iterable[Patterns], path: str | Path, *, is_folder: bool) -> bool:
+    return any(patterns.verdict(path, is_folder=is_folder) for patterns in exclude)
+
+
+def _is_skipped(folder: str, name: str) -> bool:
+    if name in _SKIPPED_UNLESS_PACKAGE:
+        return not os.path.exists(os.path.join(folder, "__init__.py"))
+    markers = (os.path.join(folder, marker) for marker in _ENVIRONMENT_MARKERS)
+    return name in SKIPPED_FOLDERS or any(map(os.path.exists, markers))
+
+
+def _walk(start: Path, resolver: Resolver, found: Discovery) -> None:
+    pending = [(start, [patterns.below(start) for patterns in _gitignores_above(start)])]
+    while pending:
+        folder, gitignores = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            found.unreadable[folder] = reason(error)
+            continue
+        names = {entry.name for entry in entries}
+        if ".git" in names:
+            gitignores = _read_gitignore(folder, ".git/info/exclude")
+        if ".gitignore" in names:
+            gitignores = [*gitignores, *_read_gitignore(folder, ".gitignore")]
+        exclude = [patterns.below(start) for patterns in resolver.for_folder(folder).exclude]
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_folder or entry.name.endswith(SUFFIXES)):
+                continue
+            if _matches(exclude, entry.path, is_folder=is_folder):
+                continue
+            if _is_ignored(gitignores, entry.path, is_folder=is_folder):
+                continue
+            if is_folder:
+                if not _is_skipped(entry.path, entry.name):
+                    pending.append((folder / entry.name, gitignores))
+            elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry.path):
+                found.files.append(folder / entry.name)
+            else:
+                cause = "not a regular file" if os.path.exists(entry.path) else "a broken link"
+                found.skipped[folder / entry.name] = cause
+
+
+def _is_ignored(gitignores: Sequence[Patterns], path: str, *, is_folder: bool) -> bool:
+    verdicts = (patterns.verdict(path, is_folder=is_folder) for patterns in reversed(gitignores))
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _gitignores_above(start: Path) -> list[Patterns]:
+    top = repository_of(start) or Path.cwd()
+    if top not in start.parents:
+        return []
+    found = _read_gitignore(top, ".git/info/exclude")
+    for folder in reversed(start.parents[: start.parents.index(top) + 1]):
+        found += _read_gitignore(folder, ".gitignore")
+    return found
+
+
+def _read_gitignore(folder: Path, name: str) -> list[Patterns]:
+    try:
+        lines = read_text(folder / name, "replace").split("\n")
+    except OSError:
+        return []
+    return [Patterns(folder, tuple(filter(_is_pattern, lines)))]
+
+
+def _is_pattern(line: str) -> bool:
+    """git passes over a malformed pattern too."""
+    try:
+        return line[:1] not in ("", "#") and compile_pattern(line) is not None
+    except ValueError:
+        return False
+
+
+def _without_repeats(files: Iterable[Path]) -> list[Path]:
+    """Sorted. A link is left out if the file that it points to is there."""
+    unique = set(files)
+    links = {path for path in unique if os.path.islink(path)}
+    if links:
+        targets = {os.path.realpath(path) for path in unique - links}
+        unique -= {link for link in links if os.path.realpath(link) in targets}
+    return sorted(unique, key=str)

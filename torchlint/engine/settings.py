@@ -1,0 +1,113 @@
+"""The settings that hold for a file: the nearest settings file, with the flags on top."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from torchlint.engine import catalogue, pins
+from torchlint.engine.files import absolute
+from torchlint.engine.options import Options, SettingsError, parse_options, read_options
+from torchlint.engine.patterns import Patterns
+from torchlint.findings import Severity
+
+__all__ = ["SETTINGS_FILES", "Options", "Resolver", "Settings", "SettingsError", "parse_options"]
+
+SETTINGS_FILES = ("torchlint.toml", ".torchlint.toml", "pyproject.toml")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`file` is where they were read, and `enabled` holds the codes to report."""
+
+    file: Path | None = None
+    enabled: frozenset[str] = field(default_factory=catalogue.default_codes)
+    exclude: tuple[Patterns, ...] = ()
+    per_file_ignores: tuple[tuple[Patterns, tuple[str, ...]], ...] = ()
+    severity: tuple[tuple[str, Severity], ...] = ()
+    fail_on: Severity = Severity.WARNING
+    src: tuple[Path, ...] = ()
+    torch_version: tuple[int, int] | None = None
+    baseline: Path | None = None
+
+    def enabled_for(self, path: Path) -> frozenset[str]:
+        ignored = (names for patterns, names in self.per_file_ignores if patterns.verdict(path))
+        return self.enabled.difference(*map(catalogue.expand, ignored))
+
+    def under(self, options: Options) -> Settings:
+        """With another layer on top. Its `select` starts the choice of rules afresh."""
+        enabled = self.enabled
+        if options.select is not None:
+            enabled = enabled.intersection(catalogue.PROBLEMS)
+        added = (*(options.select or ()), *options.extend_select)
+        return replace(
+            self,
+            enabled=catalogue.choose(enabled, added, options.ignore),
+            exclude=(*self.exclude, options.exclude) if options.exclude else self.exclude,
+            per_file_ignores=self.per_file_ignores + options.per_file_ignores,
+            severity=tuple(sorted(dict(self.severity + options.severity).items())),
+            fail_on=options.fail_on or self.fail_on,
+            src=self.src if options.src is None else options.src,
+            torch_version=options.torch_version or self.torch_version,
+            baseline=options.baseline or self.baseline,
+        )
+
+
+class Resolver:
+    """Finds the settings for paths. It remembers what it read: make a new one after a change.
+
+    `config` is one settings file for all paths, and `isolated` ignores all settings files.
+    """
+
+    def __init__(
+        self, flags: Options | None = None, *, config: Path | None = None, isolated: bool = False
+    ) -> None:
+        self._flags = flags or Options()
+        self._settings: dict[Path, Settings] = {}
+        self._nearest: dict[Path, Settings] = {}
+        self._pins: dict[Path, pins.Version | None] = {}
+        self._listings: dict[Path, frozenset[str]] = {}
+        self._isolated = isolated
+        self._fixed = Settings().under(self._flags) if isolated else None
+        if config is not None:
+            self._fixed = self._read(absolute(config))
+            if self._fixed is None:
+                raise SettingsError("it has no `[tool.torchlint]` table", absolute(config))
+
+    def for_path(self, path: Path) -> Settings:
+        """For a file, by its absolute path. Raises SettingsError."""
+        return self.for_folder(path.parent)
+
+    def for_folder(self, folder: Path) -> Settings:
+        if folder not in self._settings:
+            settings = self._fixed or self._find(folder)
+            if settings.torch_version is None and not self._isolated:
+                settings = replace(settings, torch_version=self._pin(folder))
+            self._settings[folder] = settings
+        return self._settings[folder]
+
+    def _names(self, folder: Path) -> frozenset[str]:
+        if folder not in self._listings:
+            self._listings[folder] = pins.names_in(folder)
+        return self._listings[folder]
+
+    def _read(self, file: Path) -> Settings | None:
+        options = read_options(file)
+        return options and Settings(file).under(options).under(self._flags)
+
+    def _find(self, start: Path) -> Settings:
+        for folder in (start, *start.parents):
+            files = (folder / name for name in SETTINGS_FILES if name in self._names(folder))
+            found = self._nearest.get(folder) or next(filter(None, map(self._read, files)), None)
+            if found:
+                break
+        self._nearest[start] = self._nearest[folder] = found or Settings().under(self._flags)
+        return self._nearest[start]
+
+    def _pin(self, start: Path) -> pins.Version | None:
+        for folder in (start, *start.parents):
+            if folder not in self._pins:
+                self._pins[folder] = pins.pinned_in(folder, self._names(folder))
+            if self._pins[folder] or self._names(folder) & pins.PROJECT_MARKERS:
+                break
+        return self._pins[folder]

@@ -1,0 +1,81 @@
+"""Finds the statement that a finding stands in, for suppression comments and the baseline."""
+
+from __future__ import annotations
+
+import ast
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.source import Source, Span
+
+Clause = ast.stmt | ast.ExceptHandler | ast.match_case
+BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`rows` are rows of `Source.text`; of a compound statement, only the header counts.
+
+    `scope` names the classes and functions around it. Text that was not parsed has no `node`.
+    """
+
+    node: Clause | None
+    rows: range
+    scope: str
+
+
+def text_row(source: Source, span: Span) -> int:
+    """The row of `Source.text` where a span starts."""
+    above = next((cell.first_row - 1 for cell in source.cells if cell.number == span.cell), 0)
+    return span.start.row + above
+
+
+def statement_at(file: ParsedFile, span: Span) -> Statement:
+    row = text_row(file.source, span)
+    scope: list[str] = []
+    node: ast.AST = file.tree
+    while children := _children(node):
+        index = bisect_right(children, row, key=_first_row) - 1
+        if index < 0 or _last_row(children[index]) < row:
+            break
+        node = child = children[index]
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            scope.append(node.name)
+        rows = _header_rows(file.source, child)
+        if row in rows:
+            return Statement(child, rows, ".".join(scope))
+    return Statement(None, range(row, row + 1), ".".join(scope))
+
+
+def _children(node: ast.AST) -> list[Clause]:
+    return [child for block in BLOCKS for child in getattr(node, block, ())]
+
+
+def _first_row(node: Clause) -> int:
+    if isinstance(node, ast.match_case):
+        return node.pattern.lineno
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _last_row(node: Clause) -> int:
+    last = node.body[-1] if isinstance(node, ast.match_case) else node
+    return last.end_lineno or last.lineno
+
+
+def _header_rows(source: Source, node: Clause) -> range:
+    first = _first_row(node)
+    children = _children(node)
+    if not children:
+        return range(first, _last_row(node) + 1)
+    last = _first_row(children[0])
+    opener = source.line(last).lstrip()
+    starts_its_line = opener.startswith(("@", "case")) or (
+        len(source.line(last)) - len(opener) >= getattr(children[0], "col_offset", 0)
+    )
+    if not starts_its_line:
+        return range(first, max(first, _last_row(children[0])) + 1)
+    last -= 1
+    while last > first and source.line(last).lstrip()[:1] in ("", "#"):
+        last -= 1
+    return range(first, max(first, last) + 1)

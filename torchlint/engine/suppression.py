@@ -1,0 +1,191 @@
+"""`# torchlint: ignore[name, ...]` and `# torchlint: ignore-file[name, ...]`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from torchlint.engine import catalogue
+from torchlint.engine.statements import statement_at
+from torchlint.findings import Edit, Finding, Fix, Severity
+from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.source import Position, Source, Span
+
+# Strings are matched only to be stepped over. `tokenize` would stop at the first syntax error.
+_STRING_OR_COMMENT = re.compile(
+    r"""
+      "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{3}
+    | '{3} (?: [^'\\]++ | \\. | '(?!'') )*+ '{3}
+    | " (?: [^"\\\n]++ | \\. )*+ "?
+    | ' (?: [^'\\\n]++ | \\. )*+ '?
+    | (?P<comment> \# [^\n]* )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(
+    r"#[ \t]*torchlint[ \t]*:[ \t]*(?P<verb>[\w-]*)(?:[ \t]*\[(?P<names>[^\]#]*)\])?"
+)
+_VERBS = ("ignore", "ignore-file")
+
+
+@dataclass(eq=False)
+class Directive:
+    """`row` is a row of `Source.text`. `alone` says that no code is on its line."""
+
+    row: int
+    match: re.Match[str]
+    alone: bool
+    used: set[str] = field(default_factory=set)
+
+    @property
+    def verb(self) -> str:
+        return self.match["verb"]
+
+    @property
+    def names(self) -> list[str]:
+        return re.findall(r"[^\s,]+", self.match["names"] or "")
+
+    def span(self, source: Source, start: int, end: int) -> Span:
+        return source.span_between(Position(self.row, start + 1), Position(self.row, end + 1))
+
+
+class Suppressions:
+    """The directives of one file. They remember which of their names were of use."""
+
+    def __init__(self, file: ParsedFile) -> None:
+        self._file = file
+        self._all = list(_directives(file.source))
+        self._whole_file = [each for each in self._all if each.verb == "ignore-file"]
+        self._by_row: dict[int, list[Directive]] = defaultdict(list)
+        for directive in self._all:
+            if directive.verb == "ignore":
+                self._by_row[directive.row].append(directive)
+
+    def covering(self, span: Span) -> list[Directive]:
+        """The `ignore` comments that apply to the statement at `span`."""
+        if not self._by_row:
+            return []
+        rows = statement_at(self._file, span).rows
+        found = [each for row in rows for each in self._by_row.get(row, ())]
+        if all(cell.first_row != rows.start for cell in self._file.source.cells):
+            found += [each for each in self._by_row.get(rows.start - 1, ()) if each.alone]
+        return found
+
+    def suppresses(self, finding: Finding) -> bool:
+        matches = [
+            (directive, name)
+            for directive in (*self.covering(finding.span), *self._whole_file)
+            for name in directive.names
+            if finding.code in catalogue.selectors().get(name, ())
+        ]
+        for directive, name in matches:
+            directive.used.add(name)
+        return bool(matches)
+
+    def unused(self, enabled: frozenset[str]) -> Iterator[Finding]:
+        """To be called after `suppresses`. Only a rule that ran can show that it is not needed."""
+        known = catalogue.selectors()
+        # A finding may hide in the part that could not be checked.
+        judged = frozenset() if self._file.problems else enabled - {catalogue.UNUSED_SUPPRESSION}
+        for directive in self._all:
+            names = directive.names
+            misspelt = [name for name in names if name not in known]
+            idle = [
+                name
+                for name in names
+                if name in known and name not in directive.used and known[name] <= judged
+                if known[name]
+            ]
+            if directive.verb not in _VERBS or not names:
+                message = "this comment is not understood, so it suppresses nothing"
+                yield self._hint(directive, message, "write `# torchlint: ignore[rule-name]`")
+            elif misspelt:
+                message = catalogue.unknown("rule", misspelt[0], known)
+                yield self._hint(directive, message, "`torchlint rule` lists the names")
+            elif idle:
+                where = "here" if directive.verb == "ignore" else "in this file"
+                message = f"there is no {' or '.join(f'`{n}`' for n in idle)} to suppress {where}"
+                fix = self._removal(directive, [name for name in names if name not in idle])
+                yield self._hint(directive, message, fix.message, fix)
+
+    def _hint(
+        self, directive: Directive, message: str, remedy: str, fix: Fix | None = None
+    ) -> Finding:
+        source = self._file.source
+        span = directive.span(source, *directive.match.span())
+        code = catalogue.UNUSED_SUPPRESSION
+        return Finding(code, Severity.HINT, message, source.path, span, help=remedy, fix=fix)
+
+    def _removal(self, directive: Directive, kept: Sequence[str]) -> Fix:
+        source, match = self._file.source, directive.match
+        if kept:
+            edit = Edit(directive.span(source, *match.span("names")), ", ".join(kept))
+            return Fix("remove the unused name", (edit,), safe=True)
+        before, after = match.string[: match.start()], match.string[match.end() :]
+        if after.strip():
+            # The rest is a reason, or another tool's comment: it stays.
+            start, end = match.start(), len(match.string) - len(after.lstrip())
+            content = "" if after.lstrip().startswith("#") else "# "
+            edit = Edit(directive.span(source, start, end), content)
+        elif before.strip() or not _has_line_after(source, directive.row):
+            edit = Edit(directive.span(source, len(before.rstrip()), len(match.string)), "")
+        else:
+            line = Position(directive.row, 1), Position(directive.row + 1, 1)
+            edit = Edit(source.span_between(*line), "")
+        return Fix("remove the comment", (edit,), safe=True)
+
+
+def suppress(
+    file: ParsedFile, findings: Iterable[Finding], enabled: frozenset[str]
+) -> list[Finding]:
+    """The findings that no comment suppresses, and the hints about the comments themselves."""
+    if "torchlint" not in file.source.text:
+        return list(findings)
+    suppressions = Suppressions(file)
+    kept = [finding for finding in findings if not suppressions.suppresses(finding)]
+    if catalogue.UNUSED_SUPPRESSION in enabled:
+        hints = list(suppressions.unused(enabled))
+        kept += [hint for hint in hints if not suppressions.suppresses(hint)]
+    return kept
+
+
+def suppression_edit(file: ParsedFile, finding: Finding) -> Edit:
+    """Adds the finding's name to its statement's comment, or puts a new comment above it."""
+    source = file.source
+    for directive in Suppressions(file).covering(finding.span):
+        if directive.names:
+            span = directive.span(source, *directive.match.span("names"))
+            return Edit(span, ", ".join([*directive.names, finding.code]))
+    rows = statement_at(file, finding.span).rows
+    comment = f"# torchlint: ignore[{finding.code}]"
+    if source.line(rows.start - 1).rstrip("\r\n").endswith("\\"):
+        end = Position(rows[-1], len(source.line(rows[-1]).rstrip("\r\n")) + 1)
+        return Edit(source.span_between(end, end), f"  {comment}")
+    line = source.line(rows.start)
+    indent = line[: len(line) - len(line.lstrip(" \t"))]
+    start = Position(rows.start, 1)
+    return Edit(source.span_between(start, start), f"{indent}{comment}\n")
+
+
+def _has_line_after(source: Source, row: int) -> bool:
+    return row < len(source.lines) and all(cell.first_row != row + 1 for cell in source.cells)
+
+
+def _directives(source: Source) -> Iterator[Directive]:
+    lines = [line.rstrip("\r\n") for line in source.lines]
+    starts = [cell.first_row for cell in source.cells] or [1]
+    for row, end in pairwise([*starts, len(lines) + 1]):
+        text = "\n".join(lines[row - 1 : end - 1])
+        counted = 0
+        for token in _STRING_OR_COMMENT.finditer(text):
+            comment = token["comment"]
+            if comment and "torchlint" in comment:
+                row += text.count("\n", counted, token.start())
+                counted = token.start()
+                line = lines[row - 1]
+                column = len(line) - len(comment)
+                for match in _DIRECTIVE.finditer(line, column):
+                    yield Directive(row, match, alone=not line[:column].strip())
