@@ -1,0 +1,37 @@
+"""The programs that scripts/setup_editors.sh installs. Without one, a test is skipped, loudly."""
+
+import os
+import shutil
+import warnings
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+TOOLS = Path(os.environ.get("TORCHLINT_TOOLS", ROOT / ".tools"))
+
+
+def missing(what: str) -> NoReturn:
+    message = f"{what} is missing: run scripts/setup_editors.sh"
+    if os.environ.get("CI") == "true":
+        pytest.fail(message)
+    warnings.warn(f"TEST SKIPPED. {message}", stacklevel=2)
+    pytest.skip(message)
+
+
+def tool(name: str) -> Path:
+    return Path(
+        shutil.which(name, path=TOOLS / name / "bin") or shutil.which(name) or missing(name)
+    )
+
+
+def chromium() -> Path:
+    names = (os.environ.get("TORCHLINT_CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    found = (shutil.which(name) for name in names if name)
+    return Path(next(filter(None, found), None) or missing("Chromium"))
+
+
+def extension() -> Path:
+    packaged = ROOT / "editors" / "vscode" / "torchlint.vsix"
+    return packaged if packaged.exists() else missing("The packaged VS Code extension")
