@@ -1,0 +1,82 @@
+"""A rule in words, for the hover, the terminal and the rule's page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from textwrap import dedent
+
+from torchlint.checks.rule import Rule
+from torchlint.corpus import Discussion, discussions_of
+
+_MOST_LINKS_IN_BRIEF = 4
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
+_NEEDS_GPU = "Only a GPU shows this mistake. The tests use stand-ins for one on the CPU."
+
+
+def escape(text: str) -> str:
+    """Plain text on one line, safe to put into Markdown."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def block(text: str) -> str:
+    """One of a rule's texts, without the indentation that it has in the rule's file."""
+    return dedent(text).strip()
+
+
+def link(discussion: Discussion) -> str:
+    address = discussion.url.replace("(", "%28").replace(")", "%29")
+    return f"[{escape(discussion.title)}]({address})"
+
+
+def sources(discussions: Iterable[Discussion]) -> list[dict[str, str]]:
+    """As they stand in JSON output."""
+    return [{"title": discussion.title, "url": discussion.url} for discussion in discussions]
+
+
+def brief(rule: Rule) -> str:
+    """Markdown for a hover: why, how to fix it, and links to the best discussions."""
+    links = [f"- {link(found)}" for found in discussions_of(rule.name)[:_MOST_LINKS_IN_BRIEF]]
+    parts = [
+        f"**{rule.name}**: {block(rule.summary)}",
+        block(rule.why),
+        f"**How to fix it:** {block(rule.remedy)}",
+    ]
+    return "\n\n".join([*parts, "**Discussed:**", "\n".join(links)] if links else parts)
+
+
+def page(rule: Rule) -> str:
+    """All that there is to say about a rule, in Markdown."""
+    default = "on by default" if rule.default else "off by default"
+    errors = "\n".join(block(error) for error in rule.errors)
+    sections = {
+        "Why it matters": _joined(block(rule.why), _NEEDS_GPU * (rule.shown_by == "gpu")),
+        "Example": _fenced("python", block(rule.bad)),
+        "What torch says": _fenced("text", errors),
+        "How to fix it": _joined(block(rule.remedy), _fenced("python", block(rule.good))),
+        "Automatic fix": block(rule.fix or ""),
+        "When to ignore it": _joined(
+            block(rule.when_to_ignore), f"Suppress it with `# torchlint: ignore[{rule.name}]`."
+        ),
+        "Discussions": "\n".join(map(_list_item, discussions_of(rule.name))),
+    }
+    return _joined(
+        f"# {rule.name}",
+        block(rule.summary),
+        f"Category: {rule.category}. Severity: {rule.severity}. It is {default}.",
+        *(f"## {heading}\n\n{text}" for heading, text in sections.items() if text),
+    )
+
+
+def _list_item(discussion: Discussion) -> str:
+    kind = " (background)" if discussion.background else ""
+    summary = f": {escape(discussion.summary)}" if discussion.summary else ""
+    return f"- {link(discussion)}{kind}{summary}"
+
+
+def _fenced(language: str, text: str) -> str:
+    return f"```{language}\n{text}\n```" if text else ""
+
+
+def _joined(*paragraphs: str) -> str:
+    return "\n\n".join(filter(None, paragraphs))
