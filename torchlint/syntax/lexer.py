@@ -23,7 +23,7 @@ _STRUCTURE = re.compile(rf"#.*|\\\n|{_QUOTE}|[()\[\]{{}}\n]")
 _IN_FIELD = re.compile(rf"#.*|{_QUOTE}|!=|[()\[\]{{}}:!]")
 _FORMATTED = re.compile(r"(?<!\w)(?:[fFtT][rR]?|[rR][fFtT])\Z")
 # No expression holds these, so a bracket that is still open here was never closed.
-_NEW_STATEMENT = re.compile(
+NEW_STATEMENT = re.compile(
     r"[ \t]*(?:def|class|return|import|while|try|except|finally|raise|with|elif|assert|del)\b"
 )
 
@@ -79,7 +79,7 @@ def statement_end(text: str, offset: int) -> int | None:
         elif found[0] == "\n":
             if depth <= 0:
                 return offset
-            if _NEW_STATEMENT.match(text, offset):
+            if NEW_STATEMENT.match(text, offset):
                 return None
         else:
             depth += (found[0] in OPENERS) - (found[0] in CLOSERS)
