@@ -37,7 +37,8 @@ class Report:
     fix: Fix | None = None
 
 
-Check = Callable[[Any, Run], Iterable[Report]]
+Reports = Iterable[Report] | None
+Check = Callable[[Any, Run], Reports]
 
 
 class Subscription(NamedTuple):
@@ -84,12 +85,15 @@ class Rule:
 
     def on(
         self, event: type[E], *topics: str
-    ) -> Callable[[Callable[[E, Run], Iterable[Report]]], Callable[[E, Run], Iterable[Report]]]:
-        """Subscribes a check to an event; with `topics`, only to those names."""
+    ) -> Callable[[Callable[[E, Run], Reports]], Callable[[E, Run], Reports]]:
+        """Subscribes a check to an event; with `topics`, only to those names.
+
+        One that only keeps a fact for later returns None.
+        """
 
         def subscribe(
-            check: Callable[[E, Run], Iterable[Report]],
-        ) -> Callable[[E, Run], Iterable[Report]]:
+            check: Callable[[E, Run], Reports],
+        ) -> Callable[[E, Run], Reports]:
             self.subscriptions.append(Subscription(event, topics, check))
             return check
 

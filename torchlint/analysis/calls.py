@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from torchlint.analysis.events import CallUnfollowed
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import NONE, Unknown, Value
 
@@ -24,6 +25,8 @@ class Call:
     keywords: Mapping[str, Value]
     more_args: bool = False
     more_keywords: bool = False
+    # Some of the values behind `more_args`, at unknown positions. They have escaped.
+    spread: Sequence[Value] = ()
 
     @property
     def is_complete(self) -> bool:
@@ -44,7 +47,15 @@ class Call:
 
     def with_args(self, args: Sequence[Value]) -> Call:
         """The same keywords, with other positional arguments."""
-        return Call(self.run, self.site, args, self.keywords, self.more_args, self.more_keywords)
+        return Call(
+            self.run,
+            self.site,
+            args,
+            self.keywords,
+            self.more_args,
+            self.more_keywords,
+            self.spread,
+        )
 
     def only(self, *args: Value, **keywords: Value) -> Call:
         """Another call, made at the same place."""
@@ -55,6 +66,10 @@ class Call:
         return self.with_args([self.run.resolve(arg) for arg in self.args])
 
     def unfollowed(self, reason: str = "it comes from a call that is not followed") -> Value:
+        for recognise in self.run.library.recognisers:
+            if (known := recognise(self)) is not None:
+                return known
+        self.run.emit(CallUnfollowed(self))
         self.run.escape(*self.args, *self.keywords.values())
         return Unknown(reason)
 

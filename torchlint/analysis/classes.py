@@ -95,7 +95,7 @@ class ClassValue(Class):
         self.name = node.name
         self.body = LazyScope(run.frame.file, run.frame.enclosing(), node)
         self.unknown_bases = [base for base in bases if not isinstance(base, Class)]
-        self.is_open = bool(self.unknown_bases) or any(map(bindings.is_broken, node.body))
+        self.is_open = bool(self.unknown_bases) or _is_broken(run, node)
         self.mro = (self, *_linearise([base for base in bases if isinstance(base, Class)]))
         # Methods that a decorator such as `dataclass` adds.
         self.generated: dict[str, Value] = {}
@@ -181,6 +181,12 @@ class NativeClass(External, Class):
 
     def is_instance(self, run: Run, cls: Value) -> bool | None:
         return run.library.builtin_is_instance(type, cls)
+
+
+def _is_broken(run: Run, node: ast.ClassDef) -> bool:
+    """A line that does not parse may define or set any attribute."""
+    inside = bindings.statements(node.body, nested=True)
+    return bool(run.frame.file.problems) and any(map(bindings.is_broken, inside))
 
 
 def _linearise(bases: Sequence[Class]) -> list[Class]:

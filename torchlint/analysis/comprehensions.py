@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from types import GeneratorType
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.assignment import assign
@@ -94,5 +95,5 @@ def comprehension(run: Run, node: Comprehension) -> Value:
         return result
     if isinstance(node, ast.SetComp):
         return ListValue(collector.values, complete=False, kind=set)
-    kind = list if isinstance(node, ast.ListComp) else None
+    kind = list if isinstance(node, ast.ListComp) else GeneratorType
     return ListValue(collector.values, complete=collector.complete, kind=kind)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.choices import Choice, join, mapped, options
@@ -227,7 +228,9 @@ class ListValue(Entity):
         return self
 
     def is_instance(self, run: Run, cls: Value) -> bool | None:
-        return None if self.kind is None else run.library.builtin_is_instance(self.kind, cls)
+        if self.kind is None or self.kind is GeneratorType:
+            return None
+        return run.library.builtin_is_instance(self.kind, cls)
 
     def on_escape(self, run: Run) -> None:
         content = self.content(run)

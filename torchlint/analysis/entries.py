@@ -13,9 +13,9 @@ import torchlint.analysis.stdlib  # noqa: F401 (fills the library)
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import Class, ClassValue
 from torchlint.analysis.containers import DictValue, ListValue
-from torchlint.analysis.events import Constructed, EntryFinished
-from torchlint.analysis.expressions import EVALUATORS
-from torchlint.analysis.functions import Function, undecorated
+from torchlint.analysis.events import Constructed, EntryFinished, FileFinished, NameRead
+from torchlint.analysis.expressions import EVALUATORS, OBSERVING_NAMES
+from torchlint.analysis.functions import Function, annotated, undecorated
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, NativeFunction
 from torchlint.analysis.paths import PathEnded
@@ -41,7 +41,8 @@ def start(
     # Python's frames are on the heap, and following a call takes a dozen of them.
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     finder.read[file.source.path] = file
-    return Run(file, finder, observers, EVALUATORS, EXECUTORS, options)
+    evaluators = OBSERVING_NAMES if NameRead in observers else EVALUATORS
+    return Run(file, finder, observers, evaluators, EXECUTORS, options)
 
 
 def run_file(run: Run) -> None:
@@ -49,6 +50,7 @@ def run_file(run: Run) -> None:
         run.frame.slots["__name__"] = Const("__main__")
         run.execute(run.file.tree.body)
     _run_definitions(run, module_scope(run, run.file.source.path))
+    run.emit(FileFinished())
 
 
 def module_scope(run: Run, path: Path) -> LazyScope:
@@ -225,13 +227,8 @@ def _has_unknown_decorator(run: Run, decorators: Sequence[ast.expr]) -> bool:
 def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
     annotation = parameter.annotation
     may_be_none = function.defaults.get(parameter.arg) == Const(None)
-    if isinstance(annotation, ast.Name | ast.Attribute | ast.Subscript) and not may_be_none:
-        head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
-        run.node = annotation
-        kind = run.evaluate(head)
-        for interpret in LIBRARY.annotations:
-            if (value := interpret(run, kind, annotation)) is not None:
-                return value
+    if not may_be_none and (value := annotated(run, annotation)) is not None:
+        return value
     return Unknown("it is a parameter, and no call gives it", name=parameter.arg)
 
 

@@ -84,6 +84,25 @@ class NameAssigned(Event):
 
 
 @dataclass(slots=True)
+class NameRead(Event):
+    node: ast.Name
+    value: Value
+
+
+@dataclass(slots=True)
+class ParameterBound(Event):
+    node: ast.arg
+    value: Value
+
+
+@dataclass(slots=True)
+class CallUnfollowed(Event):
+    """Code that the analysis does not see is about to run."""
+
+    call: Call
+
+
+@dataclass(slots=True)
 class ItemStored(Event):
     owner: Value
     index: Value
@@ -135,3 +154,8 @@ class LoopFinished(Event):
 @dataclass(slots=True)
 class EntryFinished(Event):
     """An entry point has run to its end: the time to report what never happened."""
+
+
+@dataclass(slots=True)
+class FileFinished(Event):
+    """Every entry point of the file has run."""

@@ -12,7 +12,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, boolean, options
 from torchlint.analysis.comprehensions import comprehension
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue, is_hashable, members
-from torchlint.analysis.events import AttributeRead
+from torchlint.analysis.events import AttributeRead, NameRead
 from torchlint.analysis.functions import Function, lookup
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.paths import PathEnded, fork
@@ -76,6 +76,12 @@ def _name(run: Run, node: ast.Name) -> Value:
     return run.present(value, Unknown)
 
 
+def _observed_name(run: Run, node: ast.Name) -> Value:
+    value = _name(run, node)
+    run.emit(NameRead(node, value))
+    return value
+
+
 def _attribute(run: Run, node: ast.Attribute) -> Value:
     owner = run.evaluate(node.value)
     run.node = node
@@ -100,6 +106,7 @@ def _slice(run: Run, node: ast.Slice) -> Value:
 def _call(run: Run, node: ast.Call) -> Value:
     callee = run.evaluate(node.func)
     args: list[Value] = []
+    unplaced: list[Value] = []
     more_args = more_keywords = False
     for argument in node.args:
         if type(argument) is ast.Starred:
@@ -109,6 +116,7 @@ def _call(run: Run, node: ast.Call) -> Value:
             values = (run.evaluate(argument),)
         if more_args:
             run.escape(*values)
+            unplaced += values
         else:
             args += values
     keywords: dict[str, Value] = {}
@@ -121,7 +129,7 @@ def _call(run: Run, node: ast.Call) -> Value:
     run.node = node
     frame = run.frame
     site = Site(frame.file.source, node, frame.caller)
-    return callee.call(Call(run, site, args, keywords, more_args, more_keywords))
+    return callee.call(Call(run, site, args, keywords, more_args, more_keywords, unplaced))
 
 
 def _spread_keywords(run: Run, mapping: Value, keywords: dict[str, Value]) -> bool:
@@ -327,3 +335,5 @@ EVALUATORS = _Evaluators(
         ast.YieldFrom: _yield,
     }
 )
+# Names are read too often to ask each time whether anything observes that.
+OBSERVING_NAMES = _Evaluators({**EVALUATORS, ast.Name: _observed_name})

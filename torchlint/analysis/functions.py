@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call, Signature
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
-from torchlint.analysis.events import FunctionReturned
-from torchlint.analysis.library import BoundMethod, External
+from torchlint.analysis.events import FunctionReturned, ParameterBound
+from torchlint.analysis.library import LIBRARY, BoundMethod, External
 from torchlint.analysis.paths import Exits, PathEnded
 from torchlint.analysis.reuse import Static
 from torchlint.analysis.scopes import Frame, LazyScope, Scope
@@ -144,16 +145,23 @@ class Function(Static):
         run.depth += 1
         run.visited.add(node)
         try:
+            for parameter in _with_subscripted_annotation(node) if frame.caller else ():
+                given = frame.slots[parameter.arg]
+                frame.slots[parameter.arg] = refined(run, given, parameter.annotation)
+            for parameter in bindings.parameters(node) if ParameterBound in run.observers else ():
+                run.emit(ParameterBound(parameter, frame.slots[parameter.arg]))
             if isinstance(node, ast.Lambda):
                 run.steps += 1
                 return run.evaluate(node.body)
             if self._yields(node):
-                frame.yielded = ListValue(kind=None)
+                frame.yielded = ListValue(kind=GeneratorType)
             frame.returns = Exits(run)
             goes_on = run.execute(node.body)
             if not frame.captured:
                 run.heap.discard(frame)
             result = frame.returns.meet(run, NONE if goes_on else frame.result)
+            if frame.is_broken:
+                return Unknown("a line of its function does not parse")
             if frame.yielded is not None:
                 return frame.yielded if result else Unknown("it comes from an endless generator")
             return result
@@ -209,6 +217,21 @@ class Decorated(Value):
         return self if instance is None else BoundMethod(self, instance)
 
 
+def annotated(run: Run, annotation: ast.expr | None) -> Value | None:
+    """A new value of the kind that an annotation states, if the library knows that kind."""
+    head = annotation.value if isinstance(annotation, ast.Subscript) else annotation
+    if annotation is None or not isinstance(head, ast.Name | ast.Attribute):
+        return None
+    run.node = annotation
+    kind = run.evaluate(head)
+    return next(filter(None, (read(run, kind, annotation) for read in LIBRARY.annotations)), None)
+
+
+def refined(run: Run, value: Value, annotation: ast.expr | None) -> Value:
+    """An unknown, with what its annotation says of it."""
+    return annotated(run, annotation) or value if type(value) is Unknown else value
+
+
 def lookup(run: Run, scope: Scope | None, name: str) -> Value:
     """The value of a name in a scope or those around it, or `MISSING`."""
     while scope is not None:
@@ -254,6 +277,21 @@ def _defaults(node: FunctionNode | ast.Lambda) -> list[tuple[str, ast.expr]]:
     positional = zip(reversed(signature.positional), reversed(arguments.defaults), strict=False)
     named = zip(signature.keyword_only, arguments.kw_defaults, strict=True)
     return [(name, default) for name, default in (*positional, *named) if default is not None]
+
+
+@per_node
+def _with_subscripted_annotation(node: FunctionNode | ast.Lambda) -> list[ast.arg]:
+    """Only an annotation such as `Float[Tensor, "batch width"]` adds to what a call gives."""
+    return [
+        parameter
+        for parameter in bindings.parameters(node)
+        if isinstance(parameter.annotation, ast.Subscript)
+        and isinstance(parameter.annotation.slice, ast.Tuple)
+        and isinstance(
+            parameter.annotation.slice.elts[-1:] and parameter.annotation.slice.elts[-1],
+            ast.Constant,
+        )
+    ]
 
 
 def _is_abstract(node: FunctionNode | ast.Lambda) -> bool:

@@ -171,6 +171,8 @@ class Library:
         self.conversions: dict[str, Callable[[Run, Value], Value | None]] = {}
         # What a parameter is, given its evaluated annotation and the annotation's node.
         self.annotations: list[Callable[[Run, Value, Any], Value | None]] = []
+        # What a call that is not followed gives, where its arguments tell.
+        self.recognisers: list[Callable[[Call], Value | None]] = []
         # Ways in which a framework drives a class, such as `forward` and then `backward`.
         self.class_entries: list[Callable[[Run, ClassValue], object]] = []
         # What a framework may do to an instance between its constructor and the named method.

@@ -52,6 +52,7 @@ class Frame(Scope):
         "continues",
         "forks",
         "function",
+        "is_broken",
         "lazy",
         "outer",
         "receiver",
@@ -75,6 +76,7 @@ class Frame(Scope):
         self.function: Function | None = None
         self.receiver: Value | None = None
         self.lazy = False
+        self.is_broken = False
         self.captured = False
         self.forks = 0
         self.result: Value | None = None

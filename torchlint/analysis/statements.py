@@ -13,7 +13,7 @@ from torchlint.analysis.containers import DictValue, ListValue, is_hashable
 from torchlint.analysis.decorators import decorate
 from torchlint.analysis.events import ResultDiscarded
 from torchlint.analysis.expressions import SYMBOLS, condition
-from torchlint.analysis.functions import Function
+from torchlint.analysis.functions import Function, refined
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.scopes import Scope
 from torchlint.analysis.values import MISSING, Unknown, Value
@@ -40,7 +40,9 @@ def _assign(run: Run, node: ast.Assign) -> bool:
 
 def _annotated(run: Run, node: ast.AnnAssign) -> bool:
     if node.value is not None:
-        assign(run, node.target, run.evaluate(node.value))
+        value = run.evaluate(node.value)
+        is_detailed = isinstance(node.annotation, ast.Subscript)
+        assign(run, node.target, refined(run, value, node.annotation) if is_detailed else value)
     return True
 
 

@@ -71,7 +71,7 @@ def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[F
 
     def observer(rule: Rule, check: Check) -> Observer:
         def observe(event: Event, run: Run) -> None:
-            for report in check(event, run):
+            for report in check(event, run) or ():
                 run.reuse.spoil()
                 if not (report.raises and run.expects(report.raises)):
                     finding = _place(file, rule, report, run)

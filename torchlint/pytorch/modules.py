@@ -31,7 +31,7 @@ CHILDREN: Final = "<children>"
 BUFFERS: Fact[frozenset[str]] = Fact(frozenset())
 # It may have parameters or children besides those in its attributes.
 HAS_UNSEEN_PARTS = Fact(False)
-HOOKED = Fact(False)
+FORWARD_HOOKS: Fact[tuple[Value, ...]] = Fact(())
 
 _WITHOUT_FORWARD = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _CLASSES: dict[str, NativeClass] = {"Module": MODULE}
@@ -141,7 +141,7 @@ def _run_forward(called: ModuleCall) -> Value:
     module, call = called.module, called.call
     run = call.run
     run.emit(ModuleCalled(called))
-    if HOOKED.certain(run, module) is not False:
+    if FORWARD_HOOKS.certain(run, module) != ():
         call = call.with_args([Unknown("a hook may replace it") for _ in call.args])
     running = running_modules(run)
     if any(outer.module is module for outer in running[-8:]) and running_layer(run):
@@ -156,7 +156,7 @@ def _run_forward(called: ModuleCall) -> Value:
             result = call.unfollowed("the module's `forward` is not known")
     finally:
         running.pop()
-    if HOOKED.certain(run, module) is not False:
+    if FORWARD_HOOKS.certain(run, module) != ():
         result = Unknown("a hook may replace it")
     run.emit(ModuleReturned(called, result))
     return result
@@ -199,7 +199,7 @@ def forward_unmodelled(call: Call, self: Instance, /, *args: Value, **keywords: 
 
 @MODULE.method("register_forward_hook", "register_forward_pre_hook")
 def register_hook(call: Call, self: Instance, hook: Value, **options: Value) -> Value:
-    HOOKED.set(call.run, self, True)
+    FORWARD_HOOKS.set(call.run, self, (*(FORWARD_HOOKS.certain(call.run, self) or ()), hook))
     call.run.escape(hook)
     return Unknown()
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product as cartesian
 from math import prod
+from types import GeneratorType
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import operators
@@ -163,7 +164,7 @@ def set_(call: Call, iterable: Value = _EMPTY) -> Value:
 @function("builtins.reversed")
 def reversed_(call: Call, iterable: Value) -> Value:
     content = members(call.run, iterable)
-    return ListValue(reversed(content.values), complete=content.complete, kind=None)
+    return ListValue(reversed(content.values), complete=content.complete, kind=GeneratorType)
 
 
 @function("builtins.sorted")
@@ -177,29 +178,31 @@ def sorted_(call: Call, iterable: Value, **order: Value) -> Value:
 
 @function("builtins.filter")
 def filter_(call: Call, test: Value, iterable: Value) -> Value:
-    return ListValue(members(call.run, iterable).values, complete=False, kind=None)
+    return ListValue(members(call.run, iterable).values, complete=False, kind=GeneratorType)
 
 
 @function("builtins.map")
 def map_(call: Call, change: Value, *iterables: Value) -> Value:
     rows = members(call.run, Zipped(iterables))
     results = [change.call(call.only(*row.references())) for row in rows.values]
-    return ListValue(results, complete=rows.complete, kind=None)
+    return ListValue(results, complete=rows.complete, kind=GeneratorType)
 
 
 @function("itertools.chain")
 def chain(call: Call, *iterables: Value) -> Value:
     contents = [members(call.run, iterable) for iterable in iterables]
     values = [value for content in contents for value in content.values]
-    return ListValue(values, complete=all(content.complete for content in contents), kind=None)
+    return ListValue(
+        values, complete=all(content.complete for content in contents), kind=GeneratorType
+    )
 
 
 @function("itertools.repeat")
 def repeat(call: Call, value: Value, times: Value = NONE) -> Value:
     length = constant(times, int)
     if length is None or not 0 <= length <= MOST_ELEMENTS:
-        return ListValue((value,), complete=False, kind=None)
-    return ListValue([value] * length, kind=None)
+        return ListValue((value,), complete=False, kind=GeneratorType)
+    return ListValue([value] * length, kind=GeneratorType)
 
 
 @function("itertools.product")
@@ -210,7 +213,7 @@ def product(call: Call, *iterables: Value) -> Value | None:
         or prod(len(c.values) for c in contents) > MOST_ELEMENTS
     ):
         return None
-    return ListValue(map(TupleValue, cartesian(*(c.values for c in contents))), kind=None)
+    return ListValue(map(TupleValue, cartesian(*(c.values for c in contents))), kind=GeneratorType)
 
 
 @function("builtins.all")

@@ -17,7 +17,7 @@ from torchlint.analysis.reuse import Static, copy_of
 from torchlint.analysis.run import Run
 from torchlint.analysis.scopes import Frame, Scope
 from torchlint.analysis.values import FALSE, MISSING, NONE, TRUE, Const, Unknown, Value, constant
-from torchlint.syntax.bindings import BROKEN
+from torchlint.syntax.problems import BROKEN
 
 for _base in ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol"):
     NativeClass(_base, attributes=())
@@ -153,6 +153,7 @@ def broken(call: Call) -> Value:
     run = call.run
     run.give_up()
     scope = run.frame
+    scope.is_broken = True
     for name, value in list(scope.slots.items()):
         if isinstance(name, str) and not isinstance(
             value, Static | External | Imported | ModuleValue

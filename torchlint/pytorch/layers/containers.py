@@ -67,9 +67,9 @@ def init_sequential(call: Call) -> Value:
         return set_up(call, self, **{str(constant(k, object)): v for k, v in entries.items()})
     may_be_dict = len(layers) == 1 and isinstance(layers[0], Unknown)
     if call.more_args or may_be_dict:
-        # What the star spread is out of sight here, and so may have any name.
-        self.make_dynamic(call.run)
-        return _holding(call, self, (*layers, Unknown()), False)
+        if may_be_dict:
+            self.make_dynamic(call.run)
+        return _holding(call, self, (*layers, *call.spread, Unknown()), False)
     return _holding(call, self, layers, True)
 
 

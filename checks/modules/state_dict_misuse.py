@@ -1,0 +1,109 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.events import AttributeRead, ExternalCalled
+from torchlint.analysis.expressions import Text
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import Entity, constant
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.modules import is_module
+from torchlint.pytorch.state_dicts import LoadResult, NonModuleCalled, StateDict, StateDictLoaded
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A path, a state dictionary and a model are mixed up.",
+    why="""
+        `load_state_dict` takes the dictionary that `torch.load` gives, not a path. It changes the
+        model in place and returns only a list of the keys that did not match. A saved state
+        dictionary holds weights, and is not a model.
+    """,
+    remedy="Build the model, then call `model.load_state_dict(torch.load(path))` on its own line.",
+    when_to_ignore="The object's own `load_state_dict` takes a path.",
+    bad="""
+        from torch import nn
+
+        model = nn.Linear(4, 2)
+        model = model.load_state_dict(model.state_dict())
+        model.eval()
+    """,
+    good="""
+        from torch import nn
+
+        model = nn.Linear(4, 2)
+        model.load_state_dict(model.state_dict())
+        model.eval()
+    """,
+    errors=[
+        "AttributeError: '_IncompatibleKeys' object has no attribute 'eval'",
+        "AttributeError: 'collections.OrderedDict' object has no attribute 'eval'",
+        "TypeError: 'collections.OrderedDict' object is not callable",
+        "TypeError: Expected state_dict to be dict-like, got <class 'str'>.",
+        "AttributeError: 'str' object has no attribute 'copy'",
+    ],
+)
+
+_OF_MODELS = (
+    "eval",
+    "train",
+    "to",
+    "cuda",
+    "cpu",
+    "half",
+    "float",
+    "parameters",
+    "forward",
+    "named_parameters",
+    "state_dict",
+    "load_state_dict",
+    "modules",
+    "children",
+)
+_IS_PATH = Fact(False)
+
+
+@rule.on(ExternalCalled, "os.path.join", "pathlib.Path")
+def path_made(event: ExternalCalled, run: Run) -> None:
+    if isinstance(event.result, Entity):
+        _IS_PATH.set(run, event.result, True)
+
+
+@rule.on(StateDictLoaded)
+def wrong_argument(event: StateDictLoaded, run: Run) -> Iterator[Report]:
+    state = event.state
+    is_path = isinstance(state, Text) or constant(state, str) is not None
+    if is_path or (isinstance(state, Entity) and _IS_PATH.certain(run, state)):
+        given, remedy = "a path", "read the file first: `load_state_dict(torch.load(path))`"
+    elif is_module(state):
+        given, remedy = "a model", "pass its `state_dict()`"
+    else:
+        return
+    message = f"`load_state_dict` is given {given}, not a state dictionary"
+    yield Report(event.call.site, message, help=remedy, raises="TypeError")
+
+
+@rule.on(AttributeRead, *_OF_MODELS)
+def method_read(event: AttributeRead, run: Run) -> Iterator[Report]:
+    if isinstance(event.owner, StateDict | LoadResult):
+        yield _used_as_model(run, event.owner, "AttributeError")
+
+
+@rule.on(NonModuleCalled)
+def called(event: NonModuleCalled, run: Run) -> Iterator[Report]:
+    yield _used_as_model(run, event.value, "TypeError")
+
+
+def _used_as_model(run: Run, value: StateDict | LoadResult, raises: str) -> Report:
+    if isinstance(value, StateDict):
+        what, remedy = "a state dictionary", "build the model, and load the dictionary into it"
+    else:
+        what, remedy = "the result of `load_state_dict`", "do not assign it: it loads in place"
+    site = run.here()
+    return Report(
+        site,
+        f"`{site.text}` uses {what} as a model",
+        notes=[Note(value.origin, "it comes from here")],
+        help=remedy,
+        raises=raises,
+    )

@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.events import AttributeStored
+from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import MISSING
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.modules import is_module
+from torchlint.pytorch.tensor import PARAMETER, TENSOR, Tensor
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A plain tensor is assigned where a module has a Parameter.",
+    why="""
+        Once a name is registered as a parameter, the module accepts only a Parameter or None for
+        it. The result of any operation on a Parameter is a plain tensor.
+    """,
+    remedy="""
+        Copy the values in, with `layer.weight.copy_(...)` under `torch.no_grad()`, or assign a new
+        `nn.Parameter` before the optimizer is built.
+    """,
+    when_to_ignore="Code that torchlint cannot see has removed the parameter.",
+    bad="""
+        import torch
+        from torch import nn
+
+        layer = nn.Linear(4, 2)
+        layer.weight = torch.zeros(2, 4)
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        layer = nn.Linear(4, 2)
+        layer.weight = nn.Parameter(torch.zeros(2, 4))
+    """,
+    errors=[
+        "TypeError: cannot assign 'torch.FloatTensor' as parameter 'weight' "
+        "(torch.nn.Parameter or None expected)"
+    ],
+)
+
+# These hand back the Parameter itself where there is nothing to convert.
+_MAY_RETURN_INPUT = frozenset(
+    {"to", "cpu", "cuda", "float", "half", "double", "bfloat16", "type", "type_as", "contiguous"}
+    | {"flatten", "as_tensor", "dropout", "<either>"}
+)
+
+
+@rule.on(AttributeStored)
+def check(event: AttributeStored, run: Run) -> Iterator[Report]:
+    module, value = event.owner, event.value
+    if not isinstance(value, Tensor) or value.cls is not TENSOR or value.producer is None:
+        return
+    if not is_module(module) or has_escaped(module) or value.producer.name in _MAY_RETURN_INPUT:
+        return
+    old = run.resolve(module.slots.get(event.name, MISSING))
+    overridden = module.cls.find(run, "__setattr__") is not MISSING
+    if isinstance(old, Tensor) and old.cls is PARAMETER and not overridden:
+        site = run.here()
+        yield Report(
+            site,
+            f"`{site.text}` is a Parameter, but is assigned a plain tensor",
+            help=f"wrap it in `nn.Parameter`, or use `{site.text}.copy_(...)` under `no_grad`",
+            raises="TypeError",
+        )

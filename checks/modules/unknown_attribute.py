@@ -1,0 +1,81 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.events import AttributeMissing
+from torchlint.analysis.run import Run
+from torchlint.checks._spelling import nearest
+from torchlint.checks.modules._context import short_name
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, MODULE, is_module
+from torchlint.syntax.bindings import attributes_assigned
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A module's attribute is read, but is defined nowhere.",
+    why="""
+        `nn.Module` defines `__getattr__`, so type checkers accept any name on it. A misspelt or
+        forgotten layer only shows when that line of `forward` runs.
+    """,
+    remedy="Correct the name, or define the attribute in `__init__`.",
+    when_to_ignore="Code that torchlint cannot see sets the attribute first.",
+    bad="""
+        import torch
+        from torch import nn
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc1 = nn.Linear(4, 2)
+
+            def forward(self, x):
+                return self.fc3(x)
+
+        Net()(torch.ones(4))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc1 = nn.Linear(4, 2)
+
+            def forward(self, x):
+                return self.fc1(x)
+
+        Net()(torch.ones(4))
+    """,
+    errors=[
+        "AttributeError: 'Net' object has no attribute 'fc3'",
+        "torch.nn.modules.module.ModuleAttributeError: 'Net' object has no attribute 'fc3'",
+    ],
+)
+
+
+@rule.on(AttributeMissing)
+def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
+    module, name = event.owner, event.name
+    if not is_module(module) or not module.is_fully_known() or run.entry.spent:
+        return
+    own = [cls for cls in module.cls.mro if isinstance(cls, ClassValue)]
+    # Some of torch's layers, and its wrappers, make attributes by computed names.
+    is_plain = all(cls in own or cls is MODULE or cls.mro == (cls,) for cls in module.cls.mro)
+    if not own or not is_plain or HAS_UNSEEN_PARTS.certain(run, module) is not False:
+        return
+    methods = [method for cls in own for method in cls.methods()]
+    # Code that also runs on a wrapped model reads `module` under some flag.
+    if name.startswith("__") or name == "module":
+        return
+    if any(name in attributes_assigned(method) for method in methods):
+        return
+    meant = nearest(name, [*module.attributes(run), *(method.name for method in methods)])
+    yield Report(
+        run.here(),
+        f"`{short_name(module)}` has no attribute `{name}`",
+        notes=[Note(module.origin, "it is built here")],
+        help=f"did you mean `{meant}`?" if meant else f"define `self.{name}` in `__init__`",
+        raises="AttributeError",
+    )
