@@ -1,0 +1,42 @@
+"""Tensors that a module holds without registering them, and so does not move."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from torchlint.analysis.choices import options
+from torchlint.analysis.values import NONE
+from torchlint.pytorch.modules import is_module, own_tensors
+from torchlint.pytorch.tensor import TENSOR, Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+_LONGEST_CHAIN = 4
+
+
+class PlainAttribute(NamedTuple):
+    name: str
+    tensor: Tensor
+
+
+def plain_attribute(run: Run, tensor: Tensor) -> PlainAttribute | None:
+    """The unregistered attribute of a running module that this tensor is, or is computed from."""
+    held: dict[Tensor, str] = {}
+    for frame in run.frames():
+        if is_module(module := frame.receiver or NONE):
+            registered = {tensor for _, tensor in own_tensors(run, module)}
+            for name, value in module.attributes(run).items():
+                for option in options(value):
+                    if not isinstance(option, Tensor) or option.cls is not TENSOR:
+                        continue
+                    if option not in registered and option.born < frame.born:
+                        held[option] = name
+    sources = [tensor]
+    for _ in range(_LONGEST_CHAIN):
+        for source in sources:
+            if source in held:
+                return PlainAttribute(held[source], source)
+        inputs = (t for source in sources if source.producer for t in source.producer.inputs)
+        sources = [source for source in inputs if source.device == tensor.device]
+    return None
