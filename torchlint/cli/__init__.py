@@ -62,7 +62,7 @@ def _dispatch(arguments: list[str]) -> int:
 def _overview() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "torchlint",
-        description="Finds PyTorch runtime errors and silently wrong training before the code runs.",
+        description="Finds PyTorch errors and silently wrong training before the code runs.",
         epilog="`torchlint COMMAND --help` lists a command's options.",
     )
     parser.add_argument("-V", "--version", action="version", version=f"torchlint {__version__}")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from torchlint.engine.files import absolute, read_text, reason, repository_of, shown
+from torchlint.engine.files import absolute, read_text, reason, repository_of
 from torchlint.engine.patterns import Patterns, compile_pattern
 from torchlint.engine.settings import Resolver
 
@@ -29,16 +29,12 @@ _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 @dataclass
 class Discovery:
-    """`unreadable` holds the folders that could not be listed, and `skipped` odd files, with why."""
+    """`unreadable` holds folders that could not be listed, and `skipped` odd files, with why."""
 
     files: list[Path] = field(default_factory=list)
     missing: dict[Path, str] = field(default_factory=dict)
     unreadable: dict[Path, str] = field(default_factory=dict)
     skipped: dict[Path, str] = field(default_factory=dict)
-
-    @property
-    def errors(self) -> list[str]:
-        return [f"{shown(path)}: {cause}" for path, cause in self.missing.items()]
 
 
 def discover(
@@ -67,17 +63,23 @@ def discover(
     return found
 
 
+def project_of(folder: Path, resolver: Resolver) -> Path:
+    """The repository, else the folder of the settings, else the working folder, that holds it."""
+    settings = resolver.for_folder(folder).file
+    candidates = (repository_of(folder), settings and settings.parent, Path.cwd())
+    return next((top for top in candidates if top and folder.is_relative_to(top)), folder)
+
+
 def is_excluded(path: Path, resolver: Resolver, *, is_folder: bool = False) -> bool:
     """Whether settings exclude it, or it is in a skipped folder of its project."""
-    nearest = resolver.for_path(path)
-    top = repository_of(path.parent) or (nearest.file.parent if nearest.file else Path.cwd())
+    top = project_of(path.parent, resolver)
     folders = [folder for folder in reversed(path.parents) if top in folder.parents]
     for folder in [*folders, path] if is_folder else folders:
         if _is_skipped(str(folder), folder.name):
             return True
         if _matches(resolver.for_path(folder).exclude, folder, is_folder=True):
             return True
-    return _matches(nearest.exclude, path, is_folder=is_folder)
+    return _matches(resolver.for_path(path).exclude, path, is_folder=is_folder)
 
 
 def _matches(exclude: Iterable[Patterns], path: str | Path, *, is_folder: bool) -> bool:

@@ -50,13 +50,13 @@ def read_text(path: Path, errors: str = "strict") -> str:
     return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
-    """Whenever the process dies, the file is old or new. Its mode, owner and symlinks stay."""
-    target = Path(os.path.realpath(path))
-    try:
-        status = target.stat()
-    except FileNotFoundError:
-        status = None
+def write_atomically(path: Path, data: bytes, *, is_scratch: bool = False) -> None:
+    """Whenever the process dies, the file is old or new. Its mode, owner and symlinks stay.
+
+    A scratch file is simply replaced, whatever was in its place, and may be lost in a power cut.
+    """
+    target = path if is_scratch else Path(os.path.realpath(path))
+    status = path.stat() if not is_scratch and os.path.exists(path) else None
     if status and not stat.S_ISREG(status.st_mode):
         path.write_bytes(data)
         return
@@ -70,7 +70,7 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
                     os.chown(temporary, status.st_uid, status.st_gid)
                 os.chmod(temporary, stat.S_IMODE(status.st_mode))
             file.write(data)
-            if durable:
+            if not is_scratch:
                 file.flush()
                 os.fsync(file.fileno())
         os.replace(temporary, target)
@@ -78,6 +78,13 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         with contextlib.suppress(OSError):
             temporary.unlink()
         raise
+
+
+def names_in(folder: str | Path) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except (OSError, ValueError):
+        return frozenset()
 
 
 def repository_of(folder: Path) -> Path | None:

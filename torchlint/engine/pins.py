@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -49,13 +48,6 @@ def pinned_in(folder: Path, names: frozenset[str]) -> Version | None:
         if version := bound_in(text):
             return version
     return None
-
-
-def names_in(folder: Path) -> frozenset[str]:
-    try:
-        return frozenset(os.listdir(folder))
-    except (OSError, ValueError):
-        return frozenset()
 
 
 def bound_in(text: str) -> Version | None:

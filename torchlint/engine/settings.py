@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchlint.engine import catalogue, pins
-from torchlint.engine.files import absolute
+from torchlint.engine.files import absolute, names_in
 from torchlint.engine.options import Options, SettingsError, parse_options, read_options
 from torchlint.engine.patterns import Patterns
 from torchlint.findings import Severity
@@ -88,12 +88,12 @@ class Resolver:
 
     def _names(self, folder: Path) -> frozenset[str]:
         if folder not in self._listings:
-            self._listings[folder] = pins.names_in(folder)
+            self._listings[folder] = names_in(folder)
         return self._listings[folder]
 
     def _read(self, file: Path) -> Settings | None:
         options = read_options(file)
-        return options and Settings(file).under(options).under(self._flags)
+        return Settings(file).under(options).under(self._flags) if options else None
 
     def _find(self, start: Path) -> Settings:
         for folder in (start, *start.parents):

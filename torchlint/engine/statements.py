@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import copy
 from bisect import bisect_right
 from dataclasses import dataclass
 
-from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.parse import BROKEN, ParsedFile
 from torchlint.syntax.source import Source, Span
 
 Clause = ast.stmt | ast.ExceptHandler | ast.match_case
 BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
+_MOST_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,17 @@ class Statement:
     node: Clause | None
     rows: range
     scope: str
+
+    def text(self, source: Source) -> str:
+        """On one line, and the same however the code is formatted and commented."""
+        text = " ".join(source.line(row).strip() for row in self.rows)
+        if self.node is not None:
+            header = copy.copy(self.node)
+            vars(header).update({block: [] for block in BLOCKS if hasattr(header, block)})
+            with contextlib.suppress(RecursionError, ValueError):
+                unparsed = " ".join(line.strip() for line in ast.unparse(header).split("\n"))
+                text = text if BROKEN in unparsed else unparsed.strip()
+        return text[:_MOST_CHARACTERS]
 
 
 def text_row(source: Source, span: Span) -> int:

@@ -6,25 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from torchlint.engine import catalogue
 from torchlint.engine.statements import statement_at
 from torchlint.findings import Edit, Finding, Fix, Severity
+from torchlint.syntax import lexer
 from torchlint.syntax.parse import ParsedFile
 from torchlint.syntax.source import Position, Source, Span
 
-# Strings are matched only to be stepped over. `tokenize` would stop at the first syntax error.
-_STRING_OR_COMMENT = re.compile(
-    r"""
-      "{3} (?: [^"\\]++ | \\. | "(?!"") )*+ "{3}
-    | '{3} (?: [^'\\]++ | \\. | '(?!'') )*+ '{3}
-    | " (?: [^"\\\n]++ | \\. )*+ "?
-    | ' (?: [^'\\\n]++ | \\. )*+ '?
-    | (?P<comment> \# [^\n]* )
-    """,
-    re.VERBOSE | re.DOTALL,
-)
 _DIRECTIVE = re.compile(
     r"#[ \t]*torchlint[ \t]*:[ \t]*(?P<verb>[\w-]*)(?:[ \t]*\[(?P<names>[^\]#]*)\])?"
 )
@@ -142,7 +132,7 @@ def suppress(
     file: ParsedFile, findings: Iterable[Finding], enabled: frozenset[str]
 ) -> list[Finding]:
     """The findings that no comment suppresses, and the hints about the comments themselves."""
-    if "torchlint" not in file.source.text:
+    if not _DIRECTIVE.search(file.source.text):
         return list(findings)
     suppressions = Suppressions(file)
     kept = [finding for finding in findings if not suppressions.suppresses(finding)]
@@ -175,17 +165,25 @@ def _has_line_after(source: Source, row: int) -> bool:
 
 
 def _directives(source: Source) -> Iterator[Directive]:
-    lines = [line.rstrip("\r\n") for line in source.lines]
     starts = [cell.first_row for cell in source.cells] or [1]
-    for row, end in pairwise([*starts, len(lines) + 1]):
-        text = "\n".join(lines[row - 1 : end - 1])
+    for row, end in pairwise([*starts, len(source.lines) + 1]):
+        text = "".join(source.lines[row - 1 : end - 1])
         counted = 0
-        for token in _STRING_OR_COMMENT.finditer(text):
-            comment = token["comment"]
-            if comment and "torchlint" in comment:
-                row += text.count("\n", counted, token.start())
-                counted = token.start()
-                line = lines[row - 1]
-                column = len(line) - len(comment)
-                for match in _DIRECTIVE.finditer(line, column):
-                    yield Directive(row, match, alone=not line[:column].strip())
+        for start in _comments_up_to(text, text.rfind("torchlint")):
+            row += text.count("\n", counted, start)
+            counted = start
+            line = source.line(row).rstrip("\n")
+            column = start - (text.rfind("\n", 0, start) + 1)
+            for match in _DIRECTIVE.finditer(line, column):
+                yield Directive(row, match, alone=not line[:column].strip())
+
+
+def _comments_up_to(text: str, limit: int) -> Iterator[int]:
+    """Where comments start. The lexer leaves them out, so they are what lies between tokens."""
+    end = 0
+    for token in chain(lexer.tokens(text), [lexer.Token("", len(text), len(text))]):
+        if end > limit:
+            return
+        if (start := text.find("#", end, token.start)) >= 0:
+            yield start
+        end = token.end

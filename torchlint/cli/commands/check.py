@@ -1,23 +1,212 @@
-"""`torchlint check`."""
+"""`torchlint check`. A run that is answered from the cache imports none of the analysis."""
+
+from __future__ import annotations
 
 import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TextIO
 
-from torchlint.analysis.project import Project
-from torchlint.engine.check import check_file
-from torchlint.engine.discovery import discover
-from torchlint.engine.files import shown
-from torchlint.engine.settings import Resolver
+from torchlint.cli import FAILED, formats
+from torchlint.cli.check_flags import add_arguments, resolver_for
+from torchlint.cli.progress import ProgressBar
+from torchlint.cli.summary import statistics, summary
+from torchlint.cli.terminal import Paint, complain, counted, is_terminal, note
+from torchlint.engine import cache, collector
+from torchlint.engine.baseline import Baseline, Baselines
+from torchlint.engine.discovery import Discovery, discover, is_excluded
+from torchlint.engine.files import absolute, reason, repository_of, shown
+from torchlint.engine.fixes import is_fixable
+from torchlint.engine.results import FileResults
+from torchlint.engine.runner import Runner, available_cores
 
+if TYPE_CHECKING:
+    from torchlint.engine.rewrite import Rewrite
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", default=["."])
+__all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
-    resolver, project, status = Resolver(), Project(), 0
-    for path in discover(args.paths, resolver).files:
-        for found in check_file(project, project.load(path), resolver.for_path(path)).findings:
-            start = found.span.start
-            print(f"{shown(path)}:{start.row}:{start.column}: {found.code} {found.message}")
-            status = 1
-    return status
+    reads_stdin = "-" in args.paths or (args.stdin_filename is not None and not args.paths)
+    if reads_stdin and len(args.paths) > 1:
+        return _wrong_call("standard input cannot be checked together with other paths")
+    if args.write_baseline and (reads_stdin or args.diff):
+        return _wrong_call("`--write-baseline` goes with neither standard input nor `--diff`")
+    if args.stdin_filename is not None and not reads_stdin:
+        return _wrong_call("`--stdin-filename` names standard input, so the path must be `-`")
+    collector.tune()
+    command = _Command(args)
+    checked = command.check_stdin() if reads_stdin else command.check_paths()
+    return command.conclude(checked)
+
+
+def _wrong_call(message: str) -> int:
+    complain(message)
+    return FAILED
+
+
+class _Command:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._resolver = resolver_for(args)
+        self._baselines = Baselines()
+        self._rewrites: list[Rewrite] = []
+        self._output: TextIO = sys.stdout
+        self._failed = False
+        self._to_record: Baseline | None = None
+        if args.write_baseline:
+            self._to_record = Baseline.read_or_start(absolute(args.write_baseline))
+        elif args.baseline is not None:
+            self._baselines.at(absolute(args.baseline))
+
+    def check_paths(self) -> list[FileResults]:
+        args = self._args
+        found = discover(args.paths or ["."], self._resolver, force_exclude=args.force_exclude)
+        for path, cause in found.missing.items():
+            self._fail(f"{shown(path)}: {cause}")
+        for path, cause in found.skipped.items():
+            note(f"{shown(path)} is skipped: it is {cause}")
+        checked = self._check(found)
+        given = set(found.files)
+        if fixable := [each for each in checked if each.path in given and self._wants_fix(each)]:
+            from torchlint.cli.fixing import Fixer
+
+            fixer = Fixer(self._narrow, unsafe=args.unsafe_fixes)
+            for each in fixable:
+                fixer.fix_file(each, save=not args.diff)
+            self._rewrites, self._failed = fixer.rewrites, self._failed or fixer.failed
+            if self._rewrites and not args.diff:
+                return self._check(found)
+        return checked
+
+    def check_stdin(self) -> list[FileResults]:
+        from torchlint.cli.fixing import Fixer
+        from torchlint.engine.checker import Checker
+        from torchlint.syntax import limits
+        from torchlint.syntax.parse import parse_bytes
+
+        args = self._args
+        path = absolute(args.stdin_filename or "-")
+        settings = self._resolver.for_path(path)
+        echoes = args.fix and not args.diff
+        # One byte more than any limit is enough to refuse it.
+        data = sys.stdin.buffer.read(-1 if echoes else limits.MOST_NOTEBOOK_BYTES + 1)
+        checked = []
+        if not (args.force_exclude and is_excluded(path, self._resolver)):
+            checked = [Checker().check_unsaved(parse_bytes(path, data), settings)]
+        if checked and self._wants_fix(checked[0]):
+            rewrite = Fixer(self._narrow, unsafe=args.unsafe_fixes).fix_content(checked[0], data)
+            self._rewrites = [rewrite] if rewrite.new != data else []
+            if echoes:
+                data = rewrite.new
+                checked = [Checker().check_unsaved(parse_bytes(path, data), settings)]
+        if echoes:
+            sys.stdout.buffer.write(data)
+            self._output = sys.stderr
+        return checked
+
+    def conclude(self, checked: list[FileResults]) -> int:
+        for each in checked:
+            if each.error:
+                self._fail(f"{shown(each.path)}: internal error, please report it", each.error)
+        if self._to_record:
+            self._record(self._to_record, checked)
+            return FAILED if self._failed else 0
+        new = [self._narrow(each) for each in checked]
+        if self._args.diff:
+            self._write_diff()
+        else:
+            self._write_report(new)
+        sys.stdout.flush()
+        if not self._args.quiet:
+            self._summarise(checked, new)
+        fails = any(each.fails(result) for each in new for result in each.results)
+        fails = fails or (self._args.diff and bool(self._rewrites))
+        return FAILED if self._failed else int(fails and not self._args.exit_zero)
+
+    def _fail(self, message: str, details: str = "") -> None:
+        complain(message, details)
+        self._failed = True
+
+    def _narrow(self, checked: FileResults) -> FileResults:
+        return checked if self._to_record else self._baselines.without_known(checked)
+
+    def _wants_fix(self, checked: FileResults) -> bool:
+        args = self._args
+        return (args.fix or args.diff) and any(
+            is_fixable(result.finding, unsafe=args.unsafe_fixes)
+            for result in self._narrow(checked).results
+        )
+
+    def _check(self, found: Discovery) -> list[FileResults]:
+        args = self._args
+        bar = ProgressBar(quiet=args.quiet)
+        jobs = args.jobs or available_cores()
+        runner = Runner(self._resolver, self._cache_folder(), jobs, bar, owns_process=True)
+        try:
+            return runner.check_found(found, with_importers=args.with_importers)
+        finally:
+            bar.clear()
+
+    def _cache_folder(self) -> Path | None:
+        if self._args.no_cache:
+            return None
+        if chosen := self._args.cache_dir or os.environ.get("TORCHLINT_CACHE_DIR"):
+            return absolute(chosen)
+        return (repository_of(Path.cwd()) or Path.cwd()) / cache.FOLDER_NAME
+
+    def _record(self, baseline: Baseline, checked: Sequence[FileResults]) -> None:
+        try:
+            size = baseline.record(checked)
+        except OSError as error:
+            self._fail(f"{shown(baseline.path)}: cannot write it: {reason(error)}")
+        else:
+            files, known = counted(len(checked), "file"), counted(size, "finding")
+            note(f"checked {files}; {shown(baseline.path)} now holds {known}")
+
+    def _write_report(self, checked: Sequence[FileResults]) -> None:
+        args, name = self._args, self._args.output_format
+        paint = Paint(None if args.output_file else self._output)
+        if args.statistics and name in (*formats.FOR_PEOPLE, "json"):
+            self._write(statistics(checked, paint, as_json=name == "json"))
+            return
+        self._write(formats.render(name, checked, paint))
+        if args.statistics:
+            sys.stderr.write(statistics(checked, Paint(sys.stderr), as_json=False))
+
+    def _write_diff(self) -> None:
+        from torchlint.cli.fixing import diff, diff_for_terminal
+
+        if is_terminal(sys.stdout) and not self._args.output_file:
+            self._write(diff_for_terminal(self._rewrites, Paint(sys.stdout)))
+        else:
+            self._write(diff(self._rewrites))
+
+    def _write(self, report: str | bytes) -> None:
+        if self._args.output_file:
+            path = absolute(self._args.output_file)
+            data = report.encode(errors="backslashreplace") if isinstance(report, str) else report
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(data)
+            except OSError as error:
+                self._fail(f"{shown(path)}: cannot write it: {reason(error)}")
+        elif isinstance(report, str):
+            self._output.write(report)
+        else:
+            self._output.buffer.write(report)
+
+    def _summarise(self, checked: Sequence[FileResults], new: Sequence[FileResults]) -> None:
+        if not checked:
+            note("there is no Python file or notebook to check")
+            return
+        known = sum(len(each.results) for each in checked) - sum(len(e.results) for e in new)
+        if known:
+            note(f"the baseline excuses {counted(known, 'known finding')}")
+        if gone := sum(map(self._baselines.expected_in, checked)) - known:
+            note(f"{counted(gone, 'known finding')} gone: `--write-baseline` updates the file")
+        fixed = sum(rewrite.fixed for rewrite in self._rewrites)
+        for line in summary(new, 0 if self._args.diff else fixed, Paint(sys.stderr)):
+            print(line, file=sys.stderr)

@@ -1,0 +1,59 @@
+"""The lines that close a run, and `--statistics`."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from torchlint.cli.formats.common import findings_in
+from torchlint.cli.terminal import Paint, counted
+from torchlint.engine.results import FileResults
+from torchlint.findings import Finding, Severity
+
+
+def summary(checked: Sequence[FileResults], fixed: int, paint: Paint) -> Iterator[str]:
+    findings = findings_in(checked)
+    severities = Counter(finding.severity for finding in findings)
+    parts = [paint(s, counted(severities[s], s)) for s in reversed(Severity) if severities[s]]
+    broken = sum(bool(each.error) for each in checked)
+    line = f"Checked {counted(len(checked) - broken, 'file')}: "
+    line += ", ".join(parts) or paint("good", "no findings")
+    line += f"; fixed {fixed:,}" if fixed else ""
+    line += f"; {counted(broken, 'file')} could not be checked" if broken else ""
+    yield f"{line}."
+    safe = Counter(finding.fix.safe for finding in findings if finding.fix)
+    if safe[True]:
+        more = f", and {safe[False]:,} more with `--unsafe-fixes`" if safe[False] else ""
+        yield f"{safe[True]:,} can be fixed with `--fix`{more}."
+    elif safe[False]:
+        yield f"{safe[False]:,} can be fixed with `--fix --unsafe-fixes`."
+
+
+def statistics(checked: Sequence[FileResults], paint: Paint, *, as_json: bool) -> str:
+    """How often each rule was broken, the most frequent first, with its worst severity."""
+    by_code: dict[str, list[Finding]] = {}
+    for finding in findings_in(checked):
+        by_code.setdefault(finding.code, []).append(finding)
+    rows = [
+        (
+            code,
+            len(all_),
+            max((f.severity for f in all_), key=_rank),
+            sum(bool(f.fix) for f in all_),
+        )
+        for code, all_ in sorted(by_code.items(), key=lambda item: (-len(item[1]), item[0]))
+    ]
+    if as_json:
+        keys = ("code", "count", "severity", "fixable")
+        return json.dumps([dict(zip(keys, row, strict=True)) for row in rows], indent=2) + "\n"
+    width = max((len(str(count)) for _, count, _, _ in rows), default=0)
+    return "".join(
+        f"{count:>{width}}  {paint(severity, f'{severity:<7}')}  {code}"
+        + (f" ({fixable} fixable)\n" if fixable else "\n")
+        for code, count, severity, fixable in rows
+    )
+
+
+def _rank(severity: Severity) -> int:
+    return severity.rank

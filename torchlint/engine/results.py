@@ -1,0 +1,43 @@
+"""What checking a file gives, as data that needs neither its syntax tree nor the analysis."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from torchlint.engine.settings import Settings
+from torchlint.findings import Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A finding with the `lines` of its span, to show it.
+
+    Its `statement`, and the `scope` that this is in, tell it from others wherever it moves.
+    """
+
+    finding: Finding
+    lines: tuple[str, ...] = ()
+    scope: str = ""
+    statement: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class FileResults:
+    """`read` holds the files that they depend on, and `error` says why the check broke down."""
+
+    path: Path
+    settings: Settings
+    results: tuple[Result, ...] = ()
+    read: tuple[str, ...] = ()
+    error: str = ""
+    cached: bool = False
+
+    def fails(self, result: Result) -> bool:
+        return result.finding.severity.rank >= self.settings.fail_on.rank
+
+
+def essence(statement: str) -> str:
+    """Without what formatters, and the versions of `ast.unparse`, disagree on."""
+    return re.sub(r"""[\s'"()\\]""", "", statement)
