@@ -1,0 +1,1 @@
+"""torchvision and PIL: images, transforms, data sets and ready-made models."""
