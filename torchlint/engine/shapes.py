@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from torchlint.analysis import sizes
-from torchlint.analysis.choices import options
-from torchlint.analysis.events import Event, NameAssigned
+from torchlint.analysis.choices import Choice, options
+from torchlint.analysis.events import Event, NameAssigned, NameRead, ParameterBound
 from torchlint.analysis.run import Observer, Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Unknown, Value
 from torchlint.pytorch.tensor import NDARRAY, Tensor
-from torchlint.syntax.source import Span
+from torchlint.syntax.source import Node, Position, Span
 
 T = TypeVar("T")
 Dimension = int | str | None
@@ -76,36 +76,62 @@ class _Seen(NamedTuple):
     reason: str | None
 
 
-class ShapeRecorder:
-    """Observes one analysis of one file."""
+class _Places:
+    """What was seen at some nodes of the checked file."""
 
     def __init__(self) -> None:
-        self._sites: dict[ast.AST, Site] = {}
-        # By target, and by whether the program itself led there, not just an entry point.
-        self._seen: dict[tuple[ast.AST, bool], dict[_Seen, None]] = {}
+        self._sites: dict[Node, Site] = {}
+        # By node, and by whether the program itself led there, not just an entry point.
+        self._seen: dict[tuple[Node, bool], dict[_Seen, None]] = {}
+
+    def record(self, run: Run, node: Node, value: Value) -> None:
+        if run.frame.file is not run.file:
+            return
+        for option in options(run.resolve(value)):
+            if (seen := _observe(run.resolve(option))) is not None:
+                if node not in self._sites:
+                    self._sites[node] = Site(run.file.source, node)
+                self._seen.setdefault((node, run.entry.kind == "module"), {})[seen] = None
+
+    def summary(self) -> list[Assignment]:
+        found = []
+        for node, site in self._sites.items():
+            by_program = list(self._seen.get((node, True), ()))
+            alone = list(self._seen.get((node, False), ()))
+            found.append(_summarise(site, max(by_program, alone, key=_informativeness)))
+        return sorted(found, key=lambda item: (item.span.cell or 0, item.span.start))
+
+
+class ShapeRecorder:
+    """Observes one analysis of one file. Values that surely are not tensors are left out."""
+
+    def __init__(self) -> None:
+        self._assigned = _Places()
+        self._used = _Places()
 
     @property
     def observers(self) -> Sequence[tuple[type[Event], Observer]]:
-        return [(NameAssigned, self._record)]
+        return [(NameAssigned, lambda e, run: self._assigned.record(run, e.target, e.value))]
 
-    def _record(self, event: NameAssigned, run: Run) -> None:
-        if run.frame.file is not run.file:
-            return
-        for value in options(run.resolve(event.value)):
-            if (seen := _observe(run.resolve(value))) is not None:
-                target = event.target
-                if target not in self._sites:
-                    self._sites[target] = Site(run.file.source, target)
-                self._seen.setdefault((target, run.entry.kind == "module"), {})[seen] = None
+    @property
+    def use_observers(self) -> Sequence[tuple[type[Event], Observer]]:
+        """Needed for `uses` alone. They see every name that is read, so they cost more."""
+        return [
+            (NameRead, self._record_read),
+            (ParameterBound, lambda e, run: self._used.record(run, e.node, e.value)),
+        ]
+
+    def _record_read(self, event: NameRead, run: Run) -> None:
+        if type(event.value) in (Tensor, Unknown, Choice):
+            self._used.record(run, event.node, event.value)
 
     def assignments(self) -> list[Assignment]:
-        """In the order of the file. Values that surely are not tensors are left out."""
-        found = []
-        for target, site in self._sites.items():
-            by_program = list(self._seen.get((target, True), ()))
-            alone = list(self._seen.get((target, False), ()))
-            found.append(_summarise(site, max(by_program, alone, key=_informativeness)))
-        return sorted(found, key=lambda item: (item.span.cell or 0, item.span.start))
+        """In the order of the file."""
+        return self._assigned.summary()
+
+    def uses(self) -> list[Assignment]:
+        """The parameters, and the names that are read, in the order of the file."""
+        return self._used.summary()
 
 
 def dimension(size: sizes.Size) -> Dimension:
@@ -148,9 +174,13 @@ def _summarise(site: Site, seen: Sequence[_Seen]) -> Assignment:
         reason = next((one.reason for one in seen if one.reason), None)
         if len(shapes) == len(types):
             reason = "its rank differs from one time to the next"
+    span, name = site.span, site.text
+    if isinstance(site.node, ast.arg):
+        name = site.node.arg
+        span = Span(span.start, Position(span.start.row, span.start.column + len(name)), span.cell)
     return Assignment(
-        site.span,
-        site.text,
+        span,
+        name,
         TensorType(shape, _agreed(t.dtype for t in types), _agreed(t.device for t in types)),
         variants[:_MOST_VARIANTS],
         any(one.is_tensor for one in seen),

@@ -1,0 +1,174 @@
+"""`torchlint shapes`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from torchlint.analysis.project import Project
+from torchlint.cli import FAILED
+from torchlint.cli.terminal import Paint, complain, note, printable
+from torchlint.engine.analyse import Request, analyse
+from torchlint.engine.files import absolute, shown
+from torchlint.engine.settings import Resolver, Settings
+from torchlint.engine.shapes import Assignment, ShapeRecorder, TensorType
+from torchlint.engine.shapes_table import Count, Row, TableError, parse_input, tabulate
+from torchlint.syntax.parse import ParsedFile
+from torchlint.syntax.source import Span
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a Python file or a notebook")
+    parser.add_argument(
+        "--model", metavar="EXPRESSION", help="a model in the file's names, such as 'Net(10)'"
+    )
+    parser.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="SHAPE",
+        help="the shape of an argument of the model, such as 8,3,32,32 or batch,128:int64;"
+        " repeat it for each argument",
+    )
+    parser.add_argument("--depth", type=int, metavar="N", help="how many levels of layers to show")
+    parser.add_argument("--output-format", choices=("text", "json"), default="text")
+
+
+def run(args: argparse.Namespace) -> int:
+    path = absolute(args.file)
+    if (mistake := _wrong_call(args, path)) is not None:
+        complain(mistake)
+        return FAILED
+    project, settings = Project(), Resolver().for_path(path)
+    file = project.load(path)
+    for problem in file.problems:
+        tell = note if file.tree.body else complain
+        tell(f"{_place(path, problem.span)}: {problem.message}")
+    if file.problems and not file.tree.body:
+        return FAILED
+    if args.model is None:
+        return _list_assignments(project, file, settings, args)
+    try:
+        return _show_table(project, file, settings, args)
+    except TableError as error:
+        complain(f"{shown(path)}: {error}")
+        return FAILED
+
+
+def _wrong_call(args: argparse.Namespace, path: Path) -> str | None:
+    if (args.model is None) != (not args.input):
+        return "--model and --input go together, as in: --model 'Net(10)' --input 8,3,32,32"
+    if args.depth is not None and (args.depth < 0 or args.model is None):
+        return "--depth takes a number from 0 up, and goes with --model"
+    if path.is_dir():
+        return f"{shown(path)}: it is a folder; give one file"
+    return None if path.exists() else f"{shown(path)}: no such file"
+
+
+def _list_assignments(
+    project: Project, file: ParsedFile, settings: Settings, args: argparse.Namespace
+) -> int:
+    recorder = ShapeRecorder()
+    analyse(project, file, Request((), settings.torch_version, settings.src, recorder.observers))
+    tensors = [assignment for assignment in recorder.assignments() if assignment.is_tensor]
+    if args.output_format == "json":
+        _print_json(
+            {"row": t.span.start.row, "cell": t.span.cell, "name": t.name, **t.type._asdict()}
+            for t in tensors
+        )
+    elif tensors:
+        _print_columns(
+            [(_row(t.span), t.name, str(t.type), t.type.device or "", _remark(t)) for t in tensors]
+        )
+    else:
+        note(f"{shown(file.source.path)} assigns nothing that is known to be a tensor")
+    return 0
+
+
+def _remark(assignment: Assignment) -> str:
+    if assignment.type.shape is None and not assignment.callers_disagree:
+        known = "".join(f"at times {variant}, else " for variant in assignment.variants[:1])
+        return f"{known}unknown: {assignment.reason}" if assignment.reason else ""
+    return " or ".join(map(str, assignment.variants[:4])) if assignment.callers_disagree else ""
+
+
+def _show_table(
+    project: Project, file: ParsedFile, settings: Settings, args: argparse.Namespace
+) -> int:
+    inputs = [parse_input(text) for text in args.input]
+    table = tabulate(project, file, args.model, inputs, settings.src, settings.torch_version)
+    rows = [row for row in table.rows if args.depth is None or row.depth <= args.depth]
+    if args.output_format == "json":
+        _print_json(map(_row_as_json, rows))
+    else:
+        lines = [(_title(row), _outputs(row), _count(row.parameters)) for row in rows]
+        _print_columns([("Layer", "Output", "Parameters"), *lines], has_heading=True)
+        print(f"\nTotal parameters: {_count(rows[0].parameters)}")
+    sys.stdout.flush()
+    for site, message in table.failures:
+        complain(f"{_place(site.source.path, site.span)}: {message}")
+    # The innermost layer that lost the shape is the one that knows why.
+    lost = [row for row in table.rows if row.reason]
+    if lost and not table.failures:
+        first = next((a for a, b in pairwise(lost) if b.depth <= a.depth), lost[-1])
+        note(f"the output of `{first.name or first.layer}` is unknown: {first.reason}")
+    return 1 if table.failures else 0
+
+
+def _row_as_json(row: Row) -> dict[str, object]:
+    first = row.outputs[0] if row.outputs else TensorType()
+    return {
+        "name": row.name,
+        "layer": row.layer,
+        "depth": row.depth,
+        "shape": first.shape,
+        "dtype": first.dtype,
+        "outputs": [output.shape for output in row.outputs],
+        "parameters": row.parameters.number if row.parameters.exact else None,
+    }
+
+
+def _title(row: Row) -> str:
+    return "  " * row.depth + (f"{row.name} ({row.layer})" if row.name else row.layer)
+
+
+def _outputs(row: Row) -> str:
+    texts = ["?" if out.shape is None else str(out).partition("[")[2] for out in row.outputs]
+    return ", ".join(text if text == "?" else f"[{text}" for text in texts)
+
+
+def _count(count: Count) -> str:
+    if count.exact:
+        return f"{count.number:,}"
+    return f"at least {count.number:,}" if count.number else "?"
+
+
+def _row(span: Span) -> str:
+    return f"{'' if span.cell is None else f'cell {span.cell}:'}{span.start.row}"
+
+
+def _place(path: Path, span: Span) -> str:
+    return f"{shown(path)}:{_row(span)}"
+
+
+def _print_json(rows: Iterable[dict[str, object]]) -> None:
+    """One object to a line."""
+    lines = ",\n".join(f"  {json.dumps(row)}" for row in rows)
+    print(f"[\n{lines}\n]" if lines else "[]")
+
+
+def _print_columns(rows: Sequence[Sequence[str]], has_heading: bool = False) -> None:
+    """Numbers stand to the right: the counts under a heading, else the rows of the file."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    numbers = len(widths) - 1 if has_heading else 0
+    for index, row in enumerate(cells):
+        line = "  ".join(
+            cell.rjust(width) if column == numbers else cell.ljust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        print(Paint(sys.stdout)("bold", line) if has_heading and not index else line)

@@ -1,0 +1,258 @@
+"""A model's layers, output shapes and parameter counts, for inputs of given shapes."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlint import pytorch
+from torchlint.analysis import entries, sizes
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import Choice, options
+from torchlint.analysis.classes import Class
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.functions import Function
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.paths import PathEnded
+from torchlint.analysis.project import Finder, Project
+from torchlint.analysis.run import Run
+from torchlint.analysis.scopes import Frame, Scope
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Const, Unknown, Value
+from torchlint.engine.analyse import by_topic
+from torchlint.engine.shapes import TensorType, type_of
+from torchlint.pytorch.dtypes import ALIASES, COMPLEX, FLOATING, INTEGRAL
+from torchlint.pytorch.events import ModuleCalled, ModuleReturned, OperationFailed
+from torchlint.pytorch.modules import (
+    CHILDREN,
+    HAS_UNSEEN_PARTS,
+    is_module,
+    known_parameters,
+    running_modules,
+    walk,
+)
+from torchlint.pytorch.tensor import PARAMETER, Tensor
+from torchlint.pytorch.version import Version
+from torchlint.pytorch.vision.stages import DESCRIPTION, is_intact
+from torchlint.syntax.parse import ParsedFile, parse_text
+
+# One model was asked for by name, so it may take far longer than a keystroke.
+_STEPS = 1_000_000
+_AXIS = re.compile(r"[0-9]{1,18}|[A-Za-z_]\w*")
+_DTYPES = (*FLOATING, *COMPLEX, *INTEGRAL, "bool")
+
+
+class TableError(Exception):
+    """The model or an input cannot be understood."""
+
+
+class Count(NamedTuple):
+    """A number of parameters. If not `exact`, there may be more."""
+
+    number: int
+    exact: bool
+
+
+@dataclass(slots=True)
+class Row:
+    """One call of a module. `reason` says why an output is not known."""
+
+    name: str
+    layer: str
+    depth: int
+    parameters: Count = field(default=Count(0, False))
+    outputs: list[TensorType] = field(default_factory=list)
+    reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """The first row is the model itself. `failures` are where torch would raise, and why."""
+
+    rows: list[Row]
+    failures: list[tuple[Site, str]]
+
+
+def parse_input(text: str) -> TensorType:
+    """`8,3,32,32`, `batch,128:int64`. Without a dtype, it is whichever the model takes."""
+    axes, _, dtype = (part.strip() for part in text.partition(":"))
+    parts = [part.strip() for part in axes.strip("()[]").rstrip(", ").split(",")]
+    if not all(_AXIS.fullmatch(part) for part in parts):
+        raise TableError(f"`{text}` is not a shape: give sizes or names, such as 8,3,32,32")
+    dtype = ALIASES.get(dtype, dtype)
+    if dtype and dtype not in _DTYPES:
+        raise TableError(f"`{dtype}` is not a dtype: use one of {', '.join(_DTYPES)}")
+    return TensorType(tuple(int(p) if p.isdigit() else p for p in parts), dtype or None)
+
+
+def tabulate(
+    project: Project,
+    file: ParsedFile,
+    model: str,
+    inputs: Sequence[TensorType],
+    roots: Sequence[Path] = (),
+    torch_version: Version | None = None,
+) -> Table:
+    """`model` is an expression in the file's names. It is called in evaluation mode."""
+    expression = parse_text(Path("--model"), model.strip())
+    if expression.problems or [type(node) for node in expression.tree.body] != [ast.Expr]:
+        raise TableError(f"`{model}` is not a Python expression, such as 'Net(10)'")
+    pytorch.load()
+    reason = None
+    # First as an importer sees the file, then with the names that only a script has.
+    for as_script in (False, True):
+        tracer = _Tracer()
+        settings = {"torch_version": torch_version}
+        run = entries.start(file, Finder(project, roots), tracer.observers, settings)
+        with entries.entry(run, "module", _STEPS):
+            scope: Scope = entries.module_scope(run, file.source.path)
+            if as_script:
+                scope = run.frame
+                scope.slots["__name__"] = Const("__main__")
+                run.execute(file.tree.body)
+                tracer.failures.clear()
+            built = _evaluate(run, expression, scope)
+            if is_module(built):
+                return tracer.trace(run, built, inputs)
+            reason = reason or (built.reason if isinstance(built, Unknown) else None)
+    because = f": {reason}" if reason else ""
+    raise TableError(f"`{model}` does not give a module that can be followed{because}")
+
+
+def _evaluate(run: Run, expression: ParsedFile, scope: Scope) -> Value:
+    (statement,) = expression.tree.body
+    assert isinstance(statement, ast.Expr)
+    run.frame = Frame(expression, scope)
+    run.node = statement
+    value = run.resolve(run.evaluate(statement.value))
+    return run.call(value) if isinstance(value, Class | Function) else value
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self.failures: list[tuple[Site, str]] = []
+        self._calls: dict[int, tuple[object, Instance, Row]] = {}
+        self._is_tracing = False
+        self.observers = by_topic(
+            [
+                (ModuleCalled, (), self._called),
+                (ModuleReturned, (), self._returned),
+                (OperationFailed, (), self._failed),
+            ]
+        )
+
+    def trace(self, run: Run, model: Instance, inputs: Sequence[TensorType]) -> Table:
+        run.call(model.attribute(run, "eval"))
+        self._is_tracing = True
+        symbols: dict[object, sizes.Size] = {}
+        tensors = [_tensor(kind, symbols) for kind in inputs]
+        try:
+            model.call(Call(run, run.here(), tensors, {}))
+        except PathEnded:
+            self.failures.append((run.here(), "the model raises an exception for this input"))
+        if not any(module is model for _, module, _ in self._calls.values()):
+            unseen = Row("", _class_name(run, model), 0, reason="it has a `__call__` of its own")
+            self._calls = {0: (None, model, unseen), **self._calls}
+        # Afterwards, since lazy layers make their parameters when they are first called.
+        names = {module: name for name, module in walk(run, model)}
+        for _, module, row in self._calls.values():
+            row.name = names.get(module, row.name)
+            row.parameters = count_parameters(run, module)
+        return Table([row for _, _, row in self._calls.values()], self.failures)
+
+    def _called(self, event: ModuleCalled, run: Run) -> None:
+        if self._is_tracing:
+            called = event.called
+            row = Row(called.name, _class_name(run, called.module), len(running_modules(run)))
+            self._calls[id(called)] = (called, called.module, row)
+
+    def _returned(self, event: ModuleReturned, run: Run) -> None:
+        if id(event.called) in self._calls:
+            row = self._calls[id(event.called)][2]
+            for value in _leaves(run, event.result):
+                row.outputs.append(type_of(value) if isinstance(value, Tensor) else TensorType())
+                if row.outputs[-1].shape is None:
+                    row.reason = row.reason or value.reason
+
+    def _failed(self, event: OperationFailed, run: Run) -> None:
+        if not run.expects(event.failure.raises):
+            name = event.layer.name if event.layer else event.operation
+            self.failures.append((event.call.site, f"`{name}` {event.failure.message}"))
+
+
+def _tensor(kind: TensorType, symbols: dict[object, sizes.Size]) -> Tensor:
+    shape = tuple(
+        axis if isinstance(axis, int) else symbols.setdefault(axis, sizes.fresh(axis))
+        for axis in kind.shape or ()
+    )
+    return Tensor(shape=shape, dtype=kind.dtype, requires_grad=False, strides=())
+
+
+def _leaves(run: Run, value: Value, depth: int = 0) -> Iterator[Tensor | Unknown]:
+    """The tensors in a result, and what may be tensors."""
+    value = run.resolve(value)
+    if isinstance(value, Tensor | Unknown):
+        yield value
+    elif isinstance(value, Choice):
+        yield Unknown("it differs between branches")
+    elif depth < 4:
+        parts: Sequence[Value] = ()
+        if isinstance(value, TupleValue | ListValue):
+            known = value.elements(run).known
+            parts = [Unknown("it is a list of unknown length")] if known is None else known
+        elif isinstance(value, DictValue):
+            parts = value.all_values(run)
+        elif isinstance(value, Instance) and not is_module(value):
+            parts = list(value.attributes(run).values())
+        for part in parts:
+            yield from _leaves(run, part, depth + 1)
+
+
+def _class_name(run: Run, module: Instance) -> str:
+    stage = DESCRIPTION.certain(run, module)
+    return stage.name if stage else module.cls.name.rpartition(".")[2]
+
+
+def count_parameters(run: Run, module: Instance) -> Count:
+    """As `sum(p.numel() for p in module.parameters())`, so shared ones count once."""
+    counts = [
+        None if parameter.shape is None else sizes.likely(sizes.product(parameter.shape))
+        for parameter in known_parameters(run, module)
+    ]
+    is_all = all(_has_only_known_parts(run, part) for _, part in walk(run, module))
+    return Count(sum(filter(None, counts)), is_all and None not in counts)
+
+
+def _has_only_known_parts(run: Run, module: Instance) -> bool:
+    if DESCRIPTION.certain(run, module) is not None:
+        return is_intact(run, module)
+    if HAS_UNSEEN_PARTS.certain(run, module) is not False or module.cls.has_unknown_base():
+        return False
+    held = module.attributes(run)
+    values = [value for name, value in held.items() if name not in (CHILDREN, "training")]
+    children = held.get(CHILDREN, TupleValue(()))
+    if isinstance(children, DictValue):
+        entries = children.certain_entries(run)
+        listed = None if entries is None else list(entries.values())
+    else:
+        known = children.elements(run).known
+        listed = None if known is None else [run.resolve(child) for child in known]
+    if listed is None or any(isinstance(child, Unknown) for child in listed):
+        return False
+    return not any(map(_may_hide_parameters, values + listed))
+
+
+def _may_hide_parameters(value: Value) -> bool:
+    """An unknown without a reason comes from arithmetic or text, not from a call."""
+    if isinstance(value, Choice):
+        return any(
+            is_module(option)
+            or (isinstance(option, Tensor) and option.cls is PARAMETER)
+            or _may_hide_parameters(option)
+            for option in options(value)
+        )
+    return isinstance(value, Unknown) and value.reason is not None
