@@ -1,0 +1,151 @@
+"""Runs the engine over open documents. It is not thread-safe, and lives on the worker thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pygls.uris import from_fs_path
+
+from torchlint.analysis.events import EntryFinished, LoopStarted
+from torchlint.engine.check import check_file
+from torchlint.engine.discovery import is_excluded
+from torchlint.engine.settings import Resolver, Settings, SettingsError
+from torchlint.engine.shapes import Assignment, ShapeRecorder
+from torchlint.findings import Finding
+from torchlint.server.disk import WatchedProject
+from torchlint.server.documents import Document
+from torchlint.server.positions import Text
+from torchlint.syntax.parse import ParsedFile, parse_cells, parse_text
+
+
+class Abandoned(BaseException):
+    """The document has changed since its analysis began. It is no error for anything to catch."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the settings say about one document. `complaint` is why they could not be read."""
+
+    settings: Settings
+    is_excluded: bool = False
+    complaint: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One analysis of one document, with what it depends on."""
+
+    document: Document
+    parsed: ParsedFile
+    setup: Setup
+    findings: list[Finding] = field(default_factory=list)
+    assignments: list[Assignment] = field(default_factory=list)
+    imported: dict[Path, Text] = field(default_factory=dict)
+    revisions: dict[Path, object] = field(default_factory=dict)
+    probed: dict[Path, bool] = field(default_factory=dict)
+
+    def text_of(self, path: Path, cell: int | None) -> Text | None:
+        is_own = path == self.document.path
+        return self.document.texts.get(cell) if is_own else self.imported.get(path)
+
+
+def parse(document: Document) -> ParsedFile:
+    if None in document.texts:
+        return parse_text(document.path, document.texts[None].content)
+    cells = [(number, text.content) for number, text in document.texts.items() if number]
+    return parse_cells(document.path, cells)
+
+
+class Checker:
+    def __init__(self) -> None:
+        self._project = WatchedProject()
+        self._resolver = Resolver()
+        self._open: dict[Path, Document] = {}
+        self._last_good: dict[Path, Settings] = {}
+
+    def check(
+        self,
+        document: Document,
+        open_documents: Iterable[Document],
+        is_stale: Callable[[], bool] = lambda: False,
+    ) -> Result:
+        """Raises Abandoned once `is_stale`."""
+
+        def stop_if_stale(*_: object) -> None:
+            if is_stale():
+                raise Abandoned
+
+        if document.path not in self._open:
+            self._look_at_disk()
+        self._overlay([*open_documents, document])
+        parsed = self._project.overlays[document.path]
+        setup = self._setup(document.path)
+        if setup.is_excluded:
+            return Result(document, parsed, setup)
+        shapes = ShapeRecorder()
+        observers = [(EntryFinished, stop_if_stale), (LoopStarted, stop_if_stale)]
+        analysis = check_file(
+            self._project, parsed, setup.settings, [*observers, *shapes.observers]
+        )
+        others = {path: file for path, file in analysis.read.items() if path != document.path}
+        return Result(
+            document,
+            parsed,
+            setup,
+            # The user's Python server reports syntax errors.
+            [finding for finding in analysis.findings if finding.code != "syntax-error"],
+            shapes.assignments(),
+            {path: self._text(file, document) for path, file in others.items()},
+            {path: self._project.revision(path) for path in others},
+            analysis.probed,
+        )
+
+    def outdated(
+        self,
+        results: Mapping[str, Result],
+        open_documents: Iterable[Document],
+        busy: Collection[Path],
+    ) -> list[str]:
+        """The results whose settings or imports have changed, other than the `busy` files."""
+        self._look_at_disk()
+        self._overlay(open_documents)
+        project = self._project
+        return [
+            key
+            for key, result in results.items()
+            if self._setup(result.document.path) != result.setup
+            or any(project.exists(path) != existed for path, existed in result.probed.items())
+            or any(
+                project.revision(path) != revision and path not in busy
+                for path, revision in result.revisions.items()
+            )
+        ]
+
+    def _look_at_disk(self) -> None:
+        self._project.forget_changed()
+        self._resolver = Resolver()
+
+    def _overlay(self, documents: Iterable[Document]) -> None:
+        current = {document.path: document for document in documents}
+        for path in self._open.keys() - current.keys():
+            del self._open[path], self._project.overlays[path]
+            self._last_good.pop(path, None)
+        for path, document in current.items():
+            if self._open.get(path) is not document:
+                self._project.overlays[path] = parse(document)
+                self._open[path] = document
+
+    def _setup(self, path: Path) -> Setup:
+        try:
+            settings = self._last_good[path] = self._resolver.for_path(path)
+            return Setup(settings, is_excluded(path, self._resolver))
+        except SettingsError as error:
+            return Setup(self._last_good.get(path, Settings()), complaint=str(error))
+
+    def _text(self, file: ParsedFile, importer: Document) -> Text:
+        path = file.source.path
+        if path in self._open and None in self._open[path].texts:
+            return self._open[path].texts[None]
+        return Text(from_fs_path(str(path)), file.source.text, importer.encoding)

@@ -1,0 +1,62 @@
+"""Hovers and inlay hints."""
+
+import pytest
+
+from tests.kit.editor import MISMATCH
+from torchlint.corpus import discussions_of
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+TWO_CALLERS = """\
+import torch
+
+
+def pad(x):
+    same = x
+    return same
+
+
+pad(torch.zeros(2, 3))
+pad(torch.zeros(4, 5, 6))
+noted: torch.Tensor = torch.zeros(7)
+loaded = torch.zeros(*sizes())
+count = 3
+"""
+
+
+async def test_a_finding_is_explained_with_links(editor, tmp_path):
+    uri = await editor.open(tmp_path / "train.py", MISMATCH)
+    hover = await editor.hover(uri, 5, 4)
+    assert "How to fix it" in hover
+    for discussion in discussions_of("linear-mismatch")[:3]:
+        assert f"]({discussion.url})" in hover
+    assert await editor.hover(uri, 0, 2) is None
+
+
+async def test_a_finding_about_the_file_is_explained(editor, tmp_path):
+    uri = await editor.open(tmp_path / "train.py", "x = 1  # torchlint: ignore[linear-mismatch]\n")
+    start = editor.diagnostics(uri)[0].range.start
+    assert "suppresses nothing" in await editor.hover(uri, start.line, start.character)
+
+
+async def test_a_tensor_shows_its_shape(editor, tmp_path):
+    uri = await editor.open(tmp_path / "train.py", MISMATCH)
+    assert "`batch: float32[64, 576]`" in await editor.hover(uri, 4, 0)
+    assert await editor.hints(uri) == [(4, 5, ": float32[64, 576]")]
+    assert await editor.hints(uri, (0, 0), (4, 0)) == []
+
+
+async def test_hints_are_quiet_where_the_hover_has_to_explain(editor, tmp_path):
+    uri = await editor.open(tmp_path / "train.py", TWO_CALLERS)
+    assert await editor.hints(uri) == []
+    assert "`float32[2, 3]`, `float32[4, 5, 6]`" in await editor.hover(uri, 4, 4)
+    assert "float32[7]" in await editor.hover(uri, 10, 0)
+    assert "The shape of `loaded` is unknown" in await editor.hover(uri, 11, 0)
+    assert await editor.hover(uri, 12, 0) is None
+
+
+async def test_hints_can_be_turned_off(start_editor, tmp_path):
+    editor = await start_editor(initialization_options={"shapeHints": False})
+    uri = await editor.open(tmp_path / "train.py", MISMATCH)
+    assert await editor.hints(uri) == []
+    assert "float32[64, 576]" in await editor.hover(uri, 4, 0)

@@ -1,0 +1,128 @@
+"""State flows through a notebook's cells in order, and findings stand in their cell."""
+
+import pytest
+import pytest_asyncio
+from lsprotocol import types
+
+from tests.kit.editor import between, change
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
+CELLS = {
+    "imports": "%pip install torch\nimport torch\nfrom torch import nn",
+    "prose": "# A title",
+    "layer": "!nvidia-smi\nhead = nn.Linear(400, 120)",
+    "call": "%%time\nbatch = torch.randn(64, 576)\nhead(batch)",
+}
+
+
+class Notebook:
+    def __init__(self, editor, path):
+        self.editor, self.path, self.version = editor, path, 1
+        cells = [self.cell(name) for name in CELLS]
+        document = types.NotebookDocument(path.as_uri(), "jupyter-notebook", 1, cells)
+        items = [self.item(name, text) for name, text in CELLS.items()]
+        editor.client.notebook_document_did_open(
+            types.DidOpenNotebookDocumentParams(document, items)
+        )
+
+    def __getitem__(self, name):
+        return f"vscode-notebook-cell:{self.path.as_posix()}#{name}%3D%3D"
+
+    def cell(self, name):
+        kinds = types.NotebookCellKind
+        return types.NotebookCell(kinds.Markup if name == "prose" else kinds.Code, self[name])
+
+    def item(self, name, text):
+        return types.TextDocumentItem(self[name], "python", 1, text)
+
+    def change(self, **changes):
+        self.version += 1
+        identifier = types.VersionedNotebookDocumentIdentifier(self.version, self.path.as_uri())
+        event = types.NotebookDocumentChangeEvent(
+            cells=types.NotebookDocumentCellChanges(**changes)
+        )
+        params = types.DidChangeNotebookDocumentParams(identifier, event)
+        self.editor.client.notebook_document_did_change(params)
+
+    def splice(self, start, count, names=(), opened=(), closed=()):
+        array = types.NotebookCellArrayChange(start, count, [self.cell(name) for name in names])
+        gone = [types.TextDocumentIdentifier(self[name]) for name in closed]
+        self.change(structure=types.NotebookDocumentCellChangeStructure(array, opened, gone))
+
+    def edit(self, name, *changes):
+        identifier = types.VersionedTextDocumentIdentifier(self.version + 1, self[name])
+        self.change(text_content=[types.NotebookDocumentCellContentChanges(identifier, changes)])
+
+    def close(self):
+        cells = [types.TextDocumentIdentifier(self[name]) for name in CELLS]
+        identifier = types.NotebookDocumentIdentifier(self.path.as_uri())
+        params = types.DidCloseNotebookDocumentParams(identifier, cells)
+        self.editor.client.notebook_document_did_close(params)
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def notebook(editor, tmp_path):
+    opened = Notebook(editor, tmp_path / "lab.ipynb")
+    await editor.shows(opened["call"], "linear-mismatch")
+    yield opened
+    opened.close()
+
+
+async def test_a_finding_stands_in_its_cell(editor, notebook):
+    [found] = editor.diagnostics(notebook["call"])
+    assert found.range == between((2, 0), (2, 11))
+    notes = [(r.location.uri, r.location.range.start.line) for r in found.related_information]
+    assert (notebook["layer"], 1) in notes
+    assert editor.codes(notebook["imports"]) == editor.codes(notebook["layer"]) == []
+    assert "linear-mismatch" in await editor.hover(notebook["call"], 2, 1)
+    assert await editor.hints(notebook["call"]) == [(1, 5, ": float32[64, 576]")]
+    assert await editor.hints(notebook["layer"]) == await editor.hints(notebook["prose"]) == []
+
+
+async def test_an_edit_reaches_the_cells_below(editor, notebook):
+    notebook.edit("layer", change((1, 17), (1, 20), "576"))
+    await editor.shows(notebook["call"])
+
+
+async def test_a_cell_is_added_and_deleted(editor, notebook):
+    notebook.splice(3, 0, ["wider"], [notebook.item("wider", "head = nn.Linear(576, 120)")])
+    await editor.shows(notebook["call"])
+    notebook.splice(3, 1, closed=["wider"])
+    await editor.shows(notebook["call"], "linear-mismatch")
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+async def test_a_cell_is_moved(editor, notebook, is_reopened):
+    again = ([notebook.item("call", CELLS["call"])], ["call"]) if is_reopened else ()
+    notebook.splice(2, 2, ["call", "layer"], *again)
+    await editor.shows(notebook["call"])
+    notebook.splice(2, 2, ["layer", "call"], *again)
+    await editor.shows(notebook["call"], "linear-mismatch")
+
+
+async def test_a_deleted_cell_is_cleared_and_may_be_closed_again(editor, notebook):
+    notebook.splice(3, 1, closed=["call"])
+    await editor.shows(notebook["call"])
+    editor.close(notebook["call"])
+    notebook.edit("call", change((0, 0), (0, 0), "x"))
+    notebook.edit("layer", change((9, 0), (9, 0), "\nhead(torch.randn(3))"))
+    await editor.shows(notebook["layer"], "linear-mismatch")
+
+
+async def test_a_cell_that_becomes_markdown_is_cleared(editor, notebook):
+    notebook.change(data=[types.NotebookCell(types.NotebookCellKind.Markup, notebook["call"])])
+    await editor.shows(notebook["call"])
+
+
+async def test_closing_clears_every_cell(editor, notebook):
+    notebook.close()
+    await editor.shows(notebook["call"])
+
+
+async def test_a_suppression_is_written_into_its_cell(editor, notebook):
+    actions = await editor.actions(notebook["call"], 2, 1)
+    [suppress] = [action for action in actions if action.title.startswith("Suppress")]
+    [edit] = suppress.edit.changes[notebook["call"]]
+    notebook.edit("call", types.TextDocumentContentChangePartial(edit.range, edit.new_text))
+    await editor.shows(notebook["call"])

@@ -1,0 +1,15 @@
+"""`torchlint server`: the language server, on standard input and output."""
+
+from __future__ import annotations
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stdio", action="store_true", help="the only transport, and the default")
+
+
+def run(args: argparse.Namespace) -> int:
+    from torchlint.server.app import serve
+
+    return serve()
