@@ -1,0 +1,138 @@
+"""What a loop does with gradients over all its passes, for rules about what it never does."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.events import (
+    AttributeRead,
+    AttributeStored,
+    CallUnfollowed,
+    Loop,
+    UnknownMethodCalled,
+)
+from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Entity, Value
+from torchlint.checks.rule import Rule
+from torchlint.pytorch.autograd.backward import BackwardCalled
+from torchlint.pytorch.training.optimizers import GradientsZeroed, OptimizerStepped, owners_of
+from torchlint.pytorch.training.ownership import lineage
+
+_CLEARING = re.compile("zero|reset|clear", re.IGNORECASE)
+_UPDATING = re.compile("step|update|optimi|minimi|apply_grad", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    subject: Value
+    call: Call
+    turn: int
+    # It is under an `if` whose outcome is not known.
+    is_conditional: bool
+
+
+@dataclass(slots=True)
+class Activity:
+    backwards: list[Site] = field(default_factory=list)
+    steps: list[Action] = field(default_factory=list)
+    clears: list[Action] = field(default_factory=list)
+    # What unseen code was given, and the unknowns whose unmodelled methods were called.
+    handed_out: set[Value] = field(default_factory=set)
+    # The attributes that were read, among those that tell of gradients, with their owners.
+    mentioned: set[tuple[Value, str]] = field(default_factory=set)
+    reads_gradients: bool = False
+    may_clear_by_hand: bool = False
+
+    def hides(self, run: Run, optimizer: Value) -> bool:
+        """Whether unseen code may use this optimizer, or its model, in the loop."""
+        if not isinstance(optimizer, Entity):
+            return True
+        holders = [holder for holder in lineage(optimizer) if isinstance(holder, Entity)]
+        return any(map(has_escaped, holders)) or not self.handed_out.isdisjoint(
+            (*holders, *owners_of(run, optimizer))
+        )
+
+
+class Recorder:
+    """Subscribes a rule to all that `Activity` holds."""
+
+    def __init__(self, rule: Rule) -> None:
+        rule.on(BackwardCalled)(self._backward)
+        rule.on(OptimizerStepped)(self._step)
+        rule.on(GradientsZeroed)(self._clear)
+        rule.on(CallUnfollowed)(self._unfollowed)
+        rule.on(UnknownMethodCalled)(self._unknown_method)
+        rule.on(AttributeStored, "grad")(self._store)
+        rule.on(AttributeRead, "grad", "step", "zero_grad", "zero_", "fill_")(self._read)
+
+    def __call__(self) -> dict[Loop, Activity]:
+        return {}
+
+    def activity(self, run: Run, loop: Loop) -> Activity | None:
+        found: Activity | None = run.entry.scratch.get(self, {}).get(loop)
+        return found
+
+    def _started(self, run: Run) -> Iterator[tuple[Loop, Activity]]:
+        for loop in run.loops:
+            yield loop, run.scratch(self).setdefault(loop, Activity())
+
+    def _watched(self, run: Run) -> list[Activity]:
+        """Only loops that train are watched. Their next pass shows what came before that."""
+        if self not in run.entry.scratch:
+            return []
+        return [activity for _, activity in self._started(run)]
+
+    def _backward(self, event: BackwardCalled, run: Run) -> None:
+        for _, activity in self._started(run):
+            activity.backwards.append(event.call.site)
+
+    def _step(self, event: OptimizerStepped, run: Run) -> None:
+        for loop, activity in self._started(run):
+            activity.steps.append(_action(run, event.optimizer, event.call, loop))
+
+    def _clear(self, event: GradientsZeroed, run: Run) -> None:
+        for loop, activity in self._started(run):
+            activity.clears.append(_action(run, event.target, event.call, loop))
+
+    def _unfollowed(self, event: CallUnfollowed, run: Run) -> None:
+        for activity in self._watched(run):
+            for argument in (*event.call.args, *event.call.keywords.values()):
+                activity.handed_out.update(options(argument))
+                if not isinstance(argument, Instance):
+                    activity.handed_out.update(argument.references())
+            activity.may_clear_by_hand |= bool(_CLEARING.search(event.call.callee.text))
+
+    def _unknown_method(self, event: UnknownMethodCalled, run: Run) -> None:
+        if event.name != "step" and _UPDATING.search(event.name):
+            for activity in self._watched(run):
+                activity.handed_out.add(event.receiver)
+
+    def _store(self, event: AttributeStored, run: Run) -> None:
+        for activity in self._watched(run):
+            activity.may_clear_by_hand = True
+
+    def _read(self, event: AttributeRead, run: Run) -> None:
+        for activity in self._watched(run):
+            activity.mentioned.update((owner, event.name) for owner in options(event.owner))
+            activity.reads_gradients |= event.name == "grad"
+            activity.may_clear_by_hand |= event.name.endswith("_") and activity.reads_gradients
+
+
+def _action(run: Run, subject: Value, call: Call, loop: Loop) -> Action:
+    return Action(subject, call, loop.turn, bool(run.branches))
+
+
+def repeated(actions: list[Action], loop: Loop) -> Iterator[Action]:
+    """The first action on each subject that the loop acts on again and again."""
+    for subject in dict.fromkeys(action.subject for action in actions):
+        own = [action for action in actions if action.subject is subject]
+        is_older = isinstance(subject, Entity) and subject.born < loop.started
+        # The last pass stands for all later ones, and may be the only one to take an `if`.
+        recurs = own[0].turn != own[-1].turn or (own[0].is_conditional and loop.turn == 2)
+        if is_older and recurs and own[-1].turn > 0:
+            yield own[0]

@@ -1,0 +1,121 @@
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.choices import options
+from torchlint.analysis.events import CallUnfollowed
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Value
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._names import receiver, stepped
+from torchlint.checks.training._statements import line_before
+from torchlint.findings import Fix, Severity
+from torchlint.pytorch.training.scaling import (
+    GradientsClipped,
+    LossScaled,
+    ScalerStepped,
+    ScaleUndone,
+)
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="Gradients are clipped while a `GradScaler` still has them scaled.",
+    why="""
+        A scaler multiplies the loss, and so the gradients, by 65536 at first. Clipping them then
+        applies the limit to the scaled values, and `scaler.step` divides what is left by the scale
+        again. The update is tens of thousands of times too small.
+    """,
+    remedy="Call `scaler.unscale_(optimizer)` before clipping.",
+    when_to_ignore="The limit is meant for the scaled gradients.",
+    bad="""
+        import torch
+
+        weight = torch.zeros(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=1.0)
+        scaler = torch.amp.GradScaler("cpu")
+        scaler.scale(weight.sum()).backward()
+        torch.nn.utils.clip_grad_norm_([weight], 2.0)
+        scaler.step(optimizer)
+    """,
+    good="""
+        import torch
+
+        weight = torch.zeros(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=1.0)
+        scaler = torch.amp.GradScaler("cpu")
+        scaler.scale(weight.sum()).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_([weight], 2.0)
+        scaler.step(optimizer)
+    """,
+    shown_by="harm",
+    fix="Unscales the gradients before the clipping. It is unsafe, since the updates get larger.",
+)
+
+
+@dataclass(eq=False)
+class _Scaled:
+    """A scaled loss, from `scale` to `step`."""
+
+    scaler: Value
+    site: Site
+    clipped: Site | None = None
+    # Even on one path only, since the condition tends to be that the scaler is in use.
+    may_be_unscaled: bool = False
+
+
+_SCALED: Fact[_Scaled | None] = Fact(None)
+_NO_LIMIT = re.compile(r"\binf\b")
+
+
+def _pending(run: Run) -> list[_Scaled]:
+    return [scaled for scaled in _SCALED.possible(run, run.world) if scaled]
+
+
+@rule.on(LossScaled)
+def note_scaled(event: LossScaled, run: Run) -> None:
+    _SCALED.set(run, run.world, _Scaled(event.scaler, event.call.site))
+
+
+@rule.on(ScaleUndone)
+def note_unscaled(event: ScaleUndone, run: Run) -> None:
+    for scaled in _pending(run):
+        scaled.may_be_unscaled = True
+
+
+@rule.on(CallUnfollowed)
+def note_unseen(event: CallUnfollowed, run: Run) -> None:
+    call = event.call
+    for scaled in _pending(run):
+        is_given = any(scaled.scaler in options(v) for v in (*call.args, *call.keywords.values()))
+        scaled.may_be_unscaled |= is_given or "unscale" in call.callee.text or run.entry.spent
+
+
+@rule.on(GradientsClipped)
+def note_clipped(event: GradientsClipped, run: Run) -> None:
+    site = event.call.site
+    for scaled in _pending(run):
+        if not scaled.may_be_unscaled and not _NO_LIMIT.search(site.source.segment(site.node)):
+            scaled.clipped = site
+
+
+@rule.on(ScalerStepped)
+def report(event: ScalerStepped, run: Run) -> Iterator[Report]:
+    for scaled in _pending(run):
+        if scaled.clipped is not None:
+            remedy = f"{receiver(event.call)}.unscale_({stepped(event.call)})"
+            is_near = scaled.clipped.caller is event.call.site.caller
+            # A second `unscale_` before the step would raise.
+            is_only = is_near and not scaled.may_be_unscaled
+            edit = line_before(run, scaled.clipped, remedy) if is_only else None
+            yield Report(
+                scaled.clipped,
+                "the gradients are clipped while they are still scaled",
+                help=f"call `{remedy}` first",
+                notes=[Note(scaled.site, "the loss is scaled here")],
+                fix=edit and Fix("Unscale the gradients first", (edit,)),
+            )
+    _SCALED.set(run, run.world, None)

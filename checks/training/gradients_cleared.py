@@ -1,0 +1,120 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.events import AttributeRead, AttributeStored, CallUnfollowed, Event
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Entity, Value
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._names import stepped
+from torchlint.findings import Severity
+from torchlint.pytorch.autograd.backward import BackwardCalled
+from torchlint.pytorch.training.optimizers import (
+    HAS_UNTRACED,
+    GradientsZeroed,
+    OptimizerStepped,
+    owners_of,
+)
+from torchlint.pytorch.training.ownership import contains
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="`zero_grad` is called between `backward` and `step`.",
+    why="""
+        The gradients are thrown away before the optimizer can use them. `step` skips every
+        parameter without a gradient, so nothing fails and nothing is learned.
+    """,
+    remedy="Clear the gradients before `backward`, or after `step`.",
+    when_to_ignore="The step is meant to change nothing, as when it only warms an optimizer up.",
+    bad="""
+        import torch
+        from torch import nn
+
+        model = nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        model(torch.ones(8, 4)).mean().backward()
+        optimizer.zero_grad()
+        optimizer.step()
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        model = nn.Linear(4, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        optimizer.zero_grad()
+        model(torch.ones(8, 4)).mean().backward()
+        optimizer.step()
+    """,
+    shown_by="harm",
+)
+
+
+@dataclass(frozen=True)
+class _Clear:
+    target: Value
+    call: Call = field(compare=False)
+
+
+@dataclass(frozen=True)
+class _SinceBackward:
+    """Paths that differ only in where these things happened count as the same."""
+
+    backward: Site = field(compare=False)
+    clears: tuple[_Clear, ...] = ()
+    stepped: frozenset[Entity] = frozenset()
+
+
+_SINCE: Fact[_SinceBackward | None] = Fact(None)
+
+
+@rule.on(BackwardCalled)
+def note_backward(event: BackwardCalled, run: Run) -> None:
+    _SINCE.set(run, run.world, _SinceBackward(event.call.site))
+
+
+@rule.on(GradientsZeroed)
+def note_clear(event: GradientsZeroed, run: Run) -> None:
+    since = _SINCE.certain(run, run.world)
+    clear = _Clear(event.target, event.call)
+    _SINCE.set(run, run.world, since and replace(since, clears=(*since.clears, clear)))
+
+
+@rule.on(CallUnfollowed)
+@rule.on(AttributeRead, "grad")
+@rule.on(AttributeStored, "grad")
+def note_other_gradients(event: Event, run: Run) -> None:
+    """Unseen code may compute new gradients, and the user's own may set them."""
+    if any(since and since.clears for since in _SINCE.possible(run, run.world)):
+        _SINCE.set(run, run.world, None)
+
+
+@rule.on(OptimizerStepped)
+def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
+    optimizer, since = event.optimizer, _SINCE.certain(run, run.world)
+    _SINCE.set(run, run.world, since and replace(since, stepped=since.stepped | {optimizer}))
+    if since is None or optimizer in since.stepped:
+        return
+    for clear in since.clears:
+        if _clears_all(run, clear.target, optimizer):
+            name = stepped(event.call)
+            yield Report(
+                clear.call.site,
+                f"`{clear.call.site.text}` discards the gradients before `{name}` steps",
+                help="clear them before `backward()`, or after `step()`",
+                notes=[
+                    Note(since.backward, "they are computed here"),
+                    Note(event.call.site, "this step has no gradients to use"),
+                ],
+            )
+            return
+
+
+def _clears_all(run: Run, target: Value, optimizer: Entity) -> bool:
+    if target is optimizer:
+        return True
+    owners = owners_of(run, optimizer) if HAS_UNTRACED.certain(run, optimizer) is False else []
+    return bool(owners) and all(contains(run, target, owner) for owner in owners)

@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.events import Loop
+from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import NONE, Entity, Value
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._names import receiver, stepped
+from torchlint.findings import Severity
+from torchlint.pytorch.training.optimizers import STEPPED, OptimizerStepped
+from torchlint.pytorch.training.schedulers import ON_PLATEAU, SchedulerStepped
+from torchlint.pytorch.version import is_at_least
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="A scheduler steps before its optimizer ever has.",
+    why="""
+        Building a scheduler already sets the first learning rate. Since torch 1.1 a scheduler that
+        steps first skips that value, and the whole schedule runs one step early.
+    """,
+    remedy="Call `scheduler.step()` after `optimizer.step()`: at the end of the batch or epoch.",
+    when_to_ignore="The first value is skipped on purpose, as in a warm-up that starts at zero.",
+    bad="""
+        import torch
+
+        weight = torch.zeros(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=1.0)
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        for epoch in range(2):
+            scheduler.step()
+            optimizer.zero_grad()
+            weight.sum().backward()
+            optimizer.step()
+    """,
+    good="""
+        import torch
+
+        weight = torch.zeros(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=1.0)
+        scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.5)
+        for epoch in range(2):
+            optimizer.zero_grad()
+            weight.sum().backward()
+            optimizer.step()
+            scheduler.step()
+    """,
+    errors=["UserWarning: Detected call of `lr_scheduler.step()` before `optimizer.step()`."],
+    shown_by="harm",
+)
+
+
+@dataclass(frozen=True)
+class _EarlyStep:
+    call: Call
+    loop: Loop | None
+
+
+class _Early(dict[Value, _EarlyStep]):
+    """By optimizer. Its own step then tells training from replaying a schedule."""
+
+
+@rule.on(SchedulerStepped)
+def note_early(event: SchedulerStepped, run: Run) -> None:
+    if ON_PLATEAU in event.scheduler.cls.mro or event.epoch != NONE or run.entry.spent:
+        return
+    # Outside a loop, a method may be one that is called after others have trained.
+    if not is_at_least(run, (1, 1)) or (not run.loops and run.entry.kind == "method"):
+        return
+    early = _EarlyStep(event.call, run.loops[-1] if run.loops else None)
+    for optimizer in options(event.optimizer):
+        if not isinstance(optimizer, Entity) or has_escaped(optimizer):
+            continue
+        if STEPPED.certain(run, optimizer) is False:
+            run.scratch(_Early)[optimizer] = early
+
+
+@rule.on(OptimizerStepped)
+def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
+    early = run.scratch(_Early).pop(event.optimizer, None)
+    if early is not None and (early.loop is None or early.loop in run.loops):
+        scheduler, optimizer = receiver(early.call), stepped(event.call)
+        yield Report(
+            early.call.site,
+            f"`{scheduler}` steps before `{optimizer}` ever has, and skips the first learning rate",
+            help=f"call `{scheduler}.step()` after `{optimizer}.step()`",
+            notes=[Note(event.call.site, "the optimizer's first step is here")],
+        )

@@ -1,0 +1,98 @@
+"""The fixes of the training and performance rules, applied to whole programs."""
+
+from textwrap import dedent
+
+import pytest
+
+from tests.kit.cases import check_files
+from torchlint.syntax.edits import apply_edits
+
+HEADER = "import torch\nfrom torch import nn, optim\n"
+
+
+def fixed(folder, rule, program):
+    """The program after the first finding's fix, with that fix; None if it has none."""
+    text = HEADER + dedent(program)
+    (finding, *_), _ = check_files(folder, {"main.py": text}, [rule])
+    if finding.fix is None:
+        return None, None
+    edits = [(edit.span, edit.content) for edit in finding.fix.edits]
+    text = apply_edits(finding.path, text.encode(), edits).decode()
+    return text.removeprefix(HEADER), finding.fix
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "safe"),
+    [
+        (
+            """
+            model = nn.Linear(2, 2)
+            # The optimizer.
+            optimizer = optim.SGD(
+                model.parameters(), lr=0.1
+            )
+
+            # Use the GPU.
+            if torch.cuda.is_available():
+                model.cuda()  # é
+            print(model)
+            """,
+            """
+            model = nn.Linear(2, 2)
+            # Use the GPU.
+            if torch.cuda.is_available():
+                model.cuda()  # é
+
+            # The optimizer.
+            optimizer = optim.SGD(
+                model.parameters(), lr=0.1
+            )
+            print(model)
+            """,
+            True,
+        ),
+        (
+            """
+            class Trainer:
+                def __init__(self, name):
+                    self.model = nn.Linear(2, 2)
+                    self.optimizer = self.make_optimizer()
+                    self.device = torch.device(name)
+                    self.epoch = 0
+                    self.model = self.model.to(self.device)
+
+                def make_optimizer(self):
+                    return optim.Adam(self.model.parameters())
+            """,
+            """
+            class Trainer:
+                def __init__(self, name):
+                    self.model = nn.Linear(2, 2)
+                    self.device = torch.device(name)
+                    self.model = self.model.to(self.device)
+                    self.optimizer = self.make_optimizer()
+                    self.epoch = 0
+
+                def make_optimizer(self):
+                    return optim.Adam(self.model.parameters())
+            """,
+            False,
+        ),
+    ],
+)
+def test_the_move_goes_before_the_optimizer(before, after, safe, tmp_path):
+    text, fix = fixed(tmp_path, "optimizer-before-move", before)
+    assert (text, fix.safe) == (dedent(after), safe)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "optimizer = optim.Adam(model.parameters()); model.cuda()",
+        "optimizer = optim.Adam(model.parameters())\nprint(model.cuda())",
+        "o = optim.Adam(model.parameters())\no.step()\nmodel.cuda()\no.step()",
+        "d = 0\noptimizer = optim.Adam(model.parameters(), d)\nd = 1\nmodel.cuda(d)",
+    ],
+)
+def test_no_reordering_that_could_change_the_program(rest, tmp_path):
+    assert fixed(tmp_path, "optimizer-before-move", f"model = nn.Linear(2, 2)\n{rest}")[0] is None

@@ -1,0 +1,1 @@
+"""Optimizers, schedulers, gradient scaling and the frameworks that own the loop."""

@@ -1,0 +1,71 @@
+"""Whose parameters are whose: modules inside modules, either of which may be unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.instances import Opaque
+from torchlint.analysis.values import Entity, Unknown, Value
+from torchlint.pytorch.modules import is_module, members, walk
+from torchlint.pytorch.tensor import PARAMETER, Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+
+def lineage(value: Value) -> Iterator[Value]:
+    """A value, then what it was read from: `model.fc`, then `model`."""
+    yield value
+    while isinstance(value, Unknown) and value.parent is not None:
+        value = value.parent[0]
+        yield value.instance if isinstance(value, Opaque) else value
+
+
+def parts(run: Run, value: Value) -> list[Entity]:
+    """The value, the modules and parameters below it, and the unknowns that may be such."""
+    found: dict[Entity, None] = {}
+    pending = [value]
+    while pending:
+        current = pending.pop()
+        if not isinstance(current, Entity) or current in found:
+            continue
+        found[current] = None
+        if is_module(current):
+            below = [member for _, member in members(run, current)]
+        else:
+            below = [run.resolve(v) for key, v in current.slots.items() if isinstance(key, str)]
+        pending += [member for member in reversed(below) if _may_hold_parameters(member)]
+    return list(found)
+
+
+def _may_hold_parameters(value: Value) -> bool:
+    if isinstance(value, Tensor):
+        return value.cls is PARAMETER
+    return is_module(value) or isinstance(value, Unknown)
+
+
+def contains(run: Run, whole: Value, part: Value) -> bool:
+    """Whether `part`, which is used as a module or a parameter, is `whole` or lies below it."""
+    ancestors = set(lineage(part))
+    return whole in ancestors or not ancestors.isdisjoint(parts(run, whole))
+
+
+def may_share_parameters(run: Run, one: Value, other: Value) -> bool:
+    """False only for owners that are both known, and have nothing in common."""
+    if not all(is_module(value) or isinstance(value, Tensor) for value in (one, other)):
+        return True
+    if any(is_module(value) and value.origin is None for value in (one, other)):
+        return True
+    return not set(parts(run, one)).isdisjoint(parts(run, other)) or _hides_module(run, one, other)
+
+
+def _hides_module(run: Run, *owners: Value) -> bool:
+    """Whether one of them is a bare wrapper or container around something unknown."""
+    return any(
+        isinstance(member, Unknown) and (name == "module" or name.isdecimal())
+        for owner in owners
+        if is_module(owner)
+        for _, part in walk(run, owner)
+        for name, member in members(run, part)
+    )
