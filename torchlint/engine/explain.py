@@ -16,7 +16,11 @@ _NEEDS_GPU = "Only a GPU shows this mistake. The tests use stand-ins for one on 
 
 def escape(text: str) -> str:
     """Plain text on one line, safe to put into Markdown."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def block(text: str) -> str:

@@ -17,6 +17,10 @@ CONFLICT = "conflict"
 _INDENT = re.compile(r"[ \t\f]*")
 _CONFLICT_MARKER = re.compile(r"(?:<{7}|={7}|>{7}|\|{7})(?:\s|$)")
 _DEFINITION = re.compile(r"\n[ \t]*(?:async def|def|class) \w+ *[(:\[]")
+_CODE_IN_STRING = re.compile(
+    r"""(?:\"\"\"|''').*\n\s*(?:#|@|\"\"\"|[\w., ]+ = |[\w.]+\(|(?:def|class|return|import|from"""
+    r"|if|for|with) )"
+)
 _DECORATOR = re.compile(r"[ \t]*@\w")
 _DOCSTRING_AFTER_HEADER = re.compile(r""":[ \t]*(?:#.*)?\n\s*[rR]?(?:\"\"\"|''')""")
 _MOST_MISTAKES = 100
@@ -94,19 +98,26 @@ class Splitter:
         if end is not None:
             end_row = bisect_left(self._offsets, end)
             code = self._code(row, end_row)
-            if end_row == row + 1 or not self._has_run_away(code):
+            if end_row == row + 1 or not self._has_run_away(code, end_row):
                 return Statement(row, end_row, indent, judge(code))
         end_row = self._end_by_indentation(row)
         verdict = judge(self._code(row, end_row))
         mistake = verdict.mistake or Mistake("the statement is not closed")
         return Statement(row, end_row, indent, Verdict(verdict.keyword, mistake=mistake))
 
-    def _has_run_away(self, code: str) -> bool:
+    def _has_run_away(self, code: str, end_row: int) -> bool:
         """Whether an unclosed string has taken the start of a later one for its own end."""
-        if not _DEFINITION.search(code):
+        if not self._has_odd_quotes:
+            return bool(_DEFINITION.search(code)) and judge(code).python is None
+        if not _CODE_IN_STRING.search(code):
             return False
-        is_suspect = self._has_odd_quotes and _DOCSTRING_AFTER_HEADER.search(code)
-        return bool(is_suspect) or judge(code).python is None
+        if judge(code).python is None or _DOCSTRING_AFTER_HEADER.search(code):
+            return True
+        # What follows would then be that later string's prose.
+        row = self._next_code(end_row)
+        end = lexer.statement_end(self.text, self._offsets[row])
+        following = self.text[self._offsets[row] : end or self._offsets[row]].lstrip(" \t\f")
+        return end is None or judge(following).python is None
 
     def _end_by_indentation(self, first: int) -> int:
         """Lines that are further in, or that start with a closing bracket, still belong to it."""

@@ -1,0 +1,61 @@
+"""`torchlint why`."""
+
+from __future__ import annotations
+
+import argparse
+import codecs
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from torchlint.cli import FAILED
+from torchlint.cli.terminal import Paint, complain, note, printable
+from torchlint.engine import why
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "text", nargs="*", metavar="TEXT", help="an error message or traceback (default: stdin)"
+    )
+    parser.add_argument("--output-format", choices=["full", "json"], default="full")
+
+
+def run(args: argparse.Namespace) -> int:
+    text = _standard_input() if args.text in ([], ["-"]) else " ".join(args.text)
+    if not text.strip():
+        complain("give an error message or a traceback, as an argument or on standard input")
+        return FAILED
+    suspects = why.diagnose(text, Path.cwd())
+    if args.output_format == "json":
+        print(json.dumps(why.as_json(suspects), indent=2))
+    else:
+        paint = Paint(sys.stdout)
+        print("\n\n".join("\n".join(_lines(s, paint)) for s in suspects) or why.NOTHING_FITS)
+    return 0
+
+
+def _standard_input() -> str:
+    if sys.stdin is None:
+        return ""
+    if sys.stdin.isatty():
+        note("paste the error, then press Ctrl-D (on Windows, Ctrl-Z and Enter)")
+    data = sys.stdin.buffer.read()
+    # PowerShell redirects output as UTF-16.
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
+def _lines(suspect: why.Suspect, paint: Paint) -> Iterator[str]:
+    topic = suspect.topic
+    match = paint("dim", f"({suspect.score:.0f}% match)")
+    yield f"{paint('bold', topic.name)} {match}: {topic.summary}"
+    for finding in suspect.findings:
+        place = printable(why.place_of(finding))
+        yield f"  {paint('frame', '-->')} {place}: {printable(finding.message)}"
+        for cause in finding.related:
+            yield f"      {printable(why.place_of(cause))}: {printable(cause.message)}"
+    yield f"  {paint('good', 'help')}: {topic.remedy}"
+    for discussion in suspect.discussions[: why.MOST_LINKS]:
+        yield f"  {paint('bold', 'discussed')}: {discussion.title}"
+        yield f"             {paint('link', discussion.url)}"
