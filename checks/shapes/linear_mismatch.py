@@ -1,9 +1,22 @@
 from collections.abc import Iterator
 
+from torchlint.analysis import sizes
 from torchlint.analysis.run import Run
+from torchlint.analysis.sizes import Size
 from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._layers import (
+    built_with,
+    defaults_used,
+    described,
+    name_of,
+    resizing,
+    sources,
+)
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.layers.channels import UNBATCHED
+from torchlint.pytorch.layers.inputs import ancestry, shown
+from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -29,18 +42,57 @@ rule = Rule(
         head = nn.Linear(576, 120)
         head(torch.randn(64, 576))
     """,
-    errors=["RuntimeError: mat1 and mat2 shapes cannot be multiplied (64x576 and 400x120)"],
+    errors=[
+        "RuntimeError: mat1 and mat2 shapes cannot be multiplied (64x576 and 400x120)",
+        "RuntimeError: size mismatch, m1: [64 x 576], m2: [400 x 120]",
+        "RuntimeError: mat1 dim 1 must match mat2 dim 0",
+    ],
+    fix="""
+        Rewrites a literal `in_features`. Unsafe: the mistake may be in the input or in the layer
+        before, and saved weights no longer load.
+    """,
 )
+
+
+def _unflattened(input: Tensor, expected: Size) -> int | None:
+    """The axis from which flattening the input would give the expected width."""
+    shape = input.shape or ()
+    axes = range(len(shape) - 1)
+    return next((a for a in axes if shown(sizes.product(shape[a:])) == shown(expected)), None)
+
+
+def _unbatched(run: Run, input: Tensor) -> Note | None:
+    for earlier in ancestry(input):
+        if (conv := UNBATCHED.certain(run, earlier)) is not None:
+            name = name_of(conv.call, conv.layer)
+            return Note(conv.call.site, f"`{name}` takes {described(conv.input)} as one sample")
+    return None
 
 
 @rule.on(OperationFailed, rule.name)
 def report(event: OperationFailed, run: Run) -> Iterator[Report]:
-    failure, layer = event.failure, event.layer
-    name = layer.name if layer else event.operation
+    failure, site = event.failure, event.call.site
+    input, (expected, received) = failure.tensors[0], failure.sizes
+    message = f"`{name_of(event.call, event.layer)}` {failure.message}"
+    notes = [built_with(event.layer, f"with in_features={shown(expected)}"), *sources(input, site)]
+    axis, fix = _unflattened(input, expected), None
+    if axis == 0 and input.rank == 2 and (single := _unbatched(run, input)):
+        message += ": the batch axis is missing, so flattening has kept the channels apart"
+        help = "give the model's input a batch axis with `.unsqueeze(0)`"
+        notes.append(single)
+    elif axis is not None and (axis or input.rank != 2):
+        message += ": its input is not flattened"
+        help = f"flatten the input with `.flatten({axis})`"
+    else:
+        help = f"use {shown(received)} for `in_features`, or resize the input"
+        if event.operation == "linear":
+            fix = resizing(event.layer, site, "in_features", expected, received)
     yield Report(
-        event.call.site,
-        f"`{name}` {failure.message}",
-        label=f"the input is {failure.tensors[0]}",
-        notes=[Note(layer.module.origin if layer else None, f"`{name}` is built here")],
+        site,
+        message + defaults_used(expected, received),
+        help=help,
+        label=f"the input is {described(input)}",
+        notes=notes,
         raises=failure.raises,
+        fix=fix,
     )

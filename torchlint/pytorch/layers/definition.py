@@ -57,7 +57,7 @@ def stateless(name: str, function: str, /, *required: str, **optional: object) -
     applies(name, function, *required, *optional)
 
 
-def read(run: Run, module: Instance, *names: str) -> dict[str, Value]:
+def read(run: Run, module: Value, *names: str) -> dict[str, Value]:
     return {name: module.attribute(run, name) for name in names}
 
 

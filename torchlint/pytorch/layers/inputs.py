@@ -26,6 +26,8 @@ _LONGEST_ANCESTRY = 64
 _HAS_TAIL = hasattr(Tensor, "trailing")
 if not _HAS_TAIL:  # Until tensors carry their last dimensions themselves.
     Tensor.trailing = property(lambda tensor: tensor.shape or ())
+    _like = Tensor.like
+    Tensor.like = lambda tensor, tail=None, **changes: _like(tensor, **changes)
 
 
 def as_input(run: Run, value: Value) -> Tensor | None:
@@ -158,3 +160,7 @@ def shown(size: Size) -> Size:
     """A size for a message: its value with the default options, if it has one."""
     value = sizes.likely(size)
     return size if value is None else value
+
+
+def listed(shape: Shape) -> str:
+    return f"[{', '.join(str(shown(size)) for size in shape)}]"

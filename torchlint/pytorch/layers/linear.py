@@ -58,6 +58,7 @@ def bilinear(call: Call, input1: Input, input2: Input, weight: Tensor, bias: Val
         return input1.like(shape=None)
     for input, expected in zip((input1, input2), weight.shape[1:], strict=True):
         require_features(call.run, input, expected)
+        require_dtype_of(call.run, input, weight)
     first, second = input1.shape, input2.shape
     if first and second:
         leading = zip(first[:-1], second[:-1], strict=False)

@@ -36,6 +36,7 @@ from torchlint.pytorch.layers.inputs import (
     known_size,
     learn_rank,
     learn_size,
+    require_dtype_of,
     require_floating,
     require_rank,
     shown,
@@ -88,6 +89,7 @@ def _require_channels(run: Run, input: Tensor, axis: int, *vectors: Value) -> No
                 if source is None or conflict(run, input.trailing[0], vector.shape[0]):
                     raise
                 raise WrongRank(source) from failure
+            require_dtype_of(run, input, vector)
             return
 
 
@@ -168,12 +170,26 @@ def group_norm(
     return elementwise(input)
 
 
-@operation("F.layer_norm", "torch.layer_norm", "F.rms_norm", "torch.rms_norm")
+@operation("F.layer_norm", "torch.layer_norm")
 def layer_norm(
-    call: Call, input: Input, normalized_shape: Value, *args: Value, **keywords: Value
+    call: Call,
+    input: Input,
+    normalized_shape: Value,
+    weight: Value = NONE,
+    *args: Value,
+    **keywords: Value,
+) -> Value:
+    result = rms_norm(call, input, normalized_shape, weight)
+    if isinstance(weight, Tensor):
+        require_dtype_of(call.run, input, weight)
+    return result
+
+
+@operation("F.rms_norm", "torch.rms_norm")
+def rms_norm(
+    call: Call, input: Input, normalized_shape: Value, weight: Value = NONE, eps: Value = NONE
 ) -> Value:
     run = call.run
-    weight = call.argument(2, "weight")
     wanted = dimensions(run, normalized_shape) or ()
     if isinstance(weight, Tensor) and weight.shape is not None:
         wanted = weight.shape
@@ -184,8 +200,7 @@ def layer_norm(
         if received is not None and conflict(run, received, wanted[axis]):
             raise WrongWidth(input, axis, wanted)
         learn_size(run, input, axis, wanted[axis])
-    if not (isinstance(weight, Tensor) and weight.dtype is None):
-        require_floating(input)
+    require_floating(input)
     return elementwise(input)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import floor, isfinite
+from math import isfinite
 from typing import Final
 
 from torchlint.analysis import sizes
@@ -52,7 +52,7 @@ def interpolate(
         result = tuple(map(size_of, each or [given] * len(lengths)))
     else:
         result = unknown_sizes(len(lengths))
-    if 0 in result:
+    if 0 in result and constant(mode, str) not in (None, "area"):
         raise Failure("would shrink its input to nothing", input)
     return resized(input, len(lengths), result)
 
@@ -62,7 +62,7 @@ def _scaled(length: Size, factor: Value) -> Size:
     if scale is None or not isfinite(scale) or scale <= 0:
         return sizes.fresh()
     if isinstance(length, int):
-        return int(floor(length * scale))
+        return int(length * scale)
     numerator, denominator = scale.as_integer_ratio()
     return length * int(numerator) // int(denominator) if denominator <= 64 else sizes.fresh()
 

@@ -1,0 +1,87 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.layers.arguments import ArgumentRejected
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A layer is built with a float as a size, or with sizes that do not divide.",
+    why="""
+        In Python 3, `/` gives a float even where the result is whole, and torch takes only integers
+        as sizes. Grouped convolutions, `GroupNorm` and attention split their channels evenly, so
+        the number of groups or heads must divide them.
+    """,
+    remedy="Divide with `//`, and choose a number of groups or heads that divides the width.",
+    when_to_ignore="The code only ever runs on Python 2, where `/` on integers gives an integer.",
+    bad="""
+        from torch import nn
+
+        width = 64
+        squeeze = nn.Linear(width, width / 4)
+    """,
+    good="""
+        from torch import nn
+
+        width = 64
+        squeeze = nn.Linear(width, width // 4)
+    """,
+    errors=[
+        "TypeError: empty(): argument 'size' failed to unpack the object at pos 1",
+        "TypeError: empty() received an invalid combination of arguments",
+        "TypeError: new() received an invalid combination of arguments - got (float, int)",
+        "ValueError: in_channels must be divisible by groups",
+        "AssertionError: embed_dim must be divisible by num_heads",
+    ],
+    fix="Turns a `/` among the layer's sizes into `//`. Unsafe: it rounds down.",
+)
+
+
+def _divisions(node: ast.expr) -> Iterator[ast.BinOp]:
+    """Those whose float reaches the argument, with no call such as `int` around them."""
+    pending = [node]
+    while pending:
+        match pending.pop():
+            case ast.BinOp(left, op, right) as operation:
+                pending += (left, right)
+                if isinstance(op, ast.Div):
+                    yield operation
+            case ast.Tuple(parts) | ast.List(parts):
+                pending += parts
+
+
+def _floor_division(site: Site, division: ast.BinOp) -> Edit | None:
+    source = site.source
+    start, end = source.extent(division.left)[1], source.extent(division.right)[0]
+    if start.row != end.row:
+        return None
+    between = source.line(start.row)[start.column - 1 : end.column - 1]
+    return Edit(source.span_between(start, end), between.replace("/", "//"))
+
+
+def _fix(site: Site) -> Fix | None:
+    if not isinstance(site.node, ast.Call):
+        return None
+    sizes = [*site.node.args, *(k.value for k in site.node.keywords if k.arg not in _FRACTIONS)]
+    edits = [_floor_division(site, division) for size in sizes for division in _divisions(size)]
+    complete = tuple(edit for edit in edits if edit)
+    return Fix("Divide with `//`", complete) if edits and len(complete) == len(edits) else None
+
+
+_FRACTIONS = ("eps", "momentum", "dropout", "layer_norm_eps", "max_norm", "init")
+
+
+@rule.on(ArgumentRejected)
+def report(event: ArgumentRejected, run: Run) -> Iterator[Report]:
+    call = event.call
+    yield Report(
+        call.site,
+        f"`{call.callee.text}` {event.message}",
+        help=event.help,
+        raises=event.raises,
+        fix=None if event.fraction is None else _fix(call.site),
+    )

@@ -1,0 +1,132 @@
+"""What the rules about layers share: names, notes on where sizes come from, and edits."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis import sizes
+from torchlint.analysis.calls import Call
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.sizes import Size
+from torchlint.checks.rule import Note
+from torchlint.findings import Edit, Fix
+from torchlint.pytorch.layers.inputs import ancestry, shown
+from torchlint.pytorch.modules import ModuleCall, running_modules
+from torchlint.pytorch.tensor import Tensor
+from torchlint.syntax.source import Span
+
+_PRIMARIES = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
+
+
+def name_of(call: Call, layer: ModuleCall | None) -> str:
+    return layer.name if layer else call.callee.text
+
+
+def described(tensor: Tensor) -> str:
+    """Like its `repr`, with the sizes that the default options give."""
+    known = tuple(map(shown, tensor.trailing))
+    return repr(
+        tensor.like(shape=None, tail=known) if tensor.shape is None else tensor.like(shape=known)
+    )
+
+
+def built_with(layer: ModuleCall | None, what: str) -> Note:
+    site = layer.module.origin if layer else None
+    return Note(site, f"`{layer.name if layer else ''}` is built {what}")
+
+
+def sources(tensor: Tensor, at: Site) -> Iterator[Note]:
+    """Where the tensor took its shape, and where the data that it stems from entered."""
+    line = [earlier for earlier in ancestry(tensor) if earlier.origin and earlier.trailing]
+    same = line[: next((i for i, t in enumerate(line) if t.trailing != tensor.trailing), None)]
+    if same and same[-1].origin and same[-1].origin.node is not at.node:
+        yield Note(same[-1].origin, f"this gives {described(same[-1])}")
+    if len(line) > len(same) and line[-1].origin and line[-1].origin.node is not at.node:
+        yield Note(line[-1].origin, f"it starts as {described(line[-1])}")
+
+
+def defaults_used(*involved: Size) -> str:
+    """The end of a message that rests on the default values of options."""
+    if len(involved) == 2 and sizes.differ(*involved):
+        return ""
+    symbols = (s for size in involved for s in sizes.symbols(size) if s.likely is not None)
+    values = dict.fromkeys(f"{s.name} = {s.likely}" for s in symbols if s.name)
+    return f" (with the default {', '.join(values)})" if values else ""
+
+
+def handed_in(run: Run, tensor: Tensor, call: Call) -> Site | None:
+    """The outermost argument in the checked file by which the tensor's shape reached `call`."""
+    alike = []
+    for earlier in ancestry(tensor):
+        if earlier.shape != tensor.shape or (alike and _is_layer_output(alike[-1])):
+            break
+        alike.append(earlier)
+    for outer in (*(running.call for running in running_modules(run)), call):
+        node = outer.site.node
+        if outer.site.source is not run.file.source or not isinstance(node, ast.Call):
+            continue
+        written = [*node.args, *(keyword.value for keyword in node.keywords)]
+        passed = [*outer.args, *outer.keywords.values()]
+        if any(isinstance(argument, ast.Starred) for argument in written) or _is_inner(run, outer):
+            continue
+        for argument, value in zip(written[: len(node.args) or None], passed, strict=False):
+            if run.resolve(value) in alike:
+                return outer.site.at(argument)
+    return None
+
+
+def _is_layer_output(tensor: Tensor) -> bool:
+    return tensor.producer is not None and any(
+        t.cls is not tensor.cls for t in tensor.producer.inputs
+    )
+
+
+def _is_inner(run: Run, call: Call) -> bool:
+    """Whether a container makes the call, so that the written argument is another value."""
+    first = next((r.call for r in running_modules(run) if r.call.site.node is call.site.node), call)
+    return first is not call
+
+
+def appending(argument: Site, suffix: str) -> Fix:
+    """Calls a method on an argument."""
+    span = argument.span
+    start, end = Span(span.start, span.start, span.cell), Span(span.end, span.end, span.cell)
+    if isinstance(argument.node, _PRIMARIES):
+        return Fix(f"Add `{suffix}`", (Edit(end, suffix),))
+    return Fix(f"Add `{suffix}`", (Edit(start, "("), Edit(end, f"){suffix}")))
+
+
+def resizing(layer: ModuleCall | None, at: Site, name: str, old: Size, new: Size) -> Fix | None:
+    """Rewrites a layer's first argument, where it is a literal or a product of literals."""
+    site = layer.module.origin if layer else None
+    if site is None or site.source is not at.source or not isinstance(site.node, ast.Call):
+        return None
+    named = (keyword.value for keyword in site.node.keywords if keyword.arg == name)
+    argument = next(named, site.node.args[0] if site.node.args else None)
+    if argument is None or not isinstance(new, int) or _literal(argument) != old:
+        return None
+    return Fix(f"Set `{name}` to {new}", (Edit(site.at(argument).span, str(new)),))
+
+
+def _literal(node: ast.expr) -> int | None:
+    value = 1
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        factor = _literal(node.right)
+        if factor is None:
+            return None
+        value, node = value * factor, node.left
+    return (
+        value * node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+    )
+
+
+def written_as(call: Call, position: int, name: str) -> Site | None:
+    """The expression that is written for an argument."""
+    node = call.site.node
+    if not isinstance(node, ast.Call) or any(isinstance(a, ast.Starred) for a in node.args):
+        return None
+    named = (keyword.value for keyword in node.keywords if keyword.arg == name)
+    argument = next(named, node.args[position] if position < len(node.args) else None)
+    return argument and call.site.at(argument)

@@ -1,0 +1,114 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Report, Rule
+from torchlint.checks.shapes._layers import (
+    appending,
+    built_with,
+    defaults_used,
+    described,
+    handed_in,
+    name_of,
+    resizing,
+    sources,
+)
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.layers.channels import WrongChannels
+from torchlint.pytorch.layers.inputs import ancestry, shown
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A convolution or a norm receives another number of channels than it is built for.",
+    why="""
+        The weights of these layers have one slice for each input channel, and the channels are
+        dimension 1. Images from NumPy, PIL or OpenCV and the output of an embedding have them last.
+    """,
+    remedy="Build the layer with the channels that it receives, or move them to dimension 1.",
+    when_to_ignore="Code that torchlint cannot follow replaces the layer or its weight first.",
+    bad="""
+        import torch
+        from torch import nn
+
+        net = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(32, 64, 3))
+        net(torch.randn(8, 3, 32, 32))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        net = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 64, 3))
+        net(torch.randn(8, 3, 32, 32))
+    """,
+    errors=[
+        "RuntimeError: Given groups=1, weight of size [64, 32, 3, 3], expected input[8, 16, 30, 30]"
+        " to have 32 channels, but got 16 channels instead",
+        "RuntimeError: running_mean should contain 16 elements not 32",
+        "RuntimeError: Given normalized_shape=[32], expected input with shape [*, 32],"
+        " but got input of size[8, 16]",
+    ],
+    fix="""
+        Moves channels that come last, or rewrites a literal number of channels. Unsafe: the mistake
+        may be in the layer before, and saved weights no longer load.
+    """,
+)
+
+_PARAMETERS = {
+    "batch_norm": "num_features",
+    "instance_norm": "num_features",
+    "group_norm": "num_channels",
+    "layer_norm": "normalized_shape",
+    "rms_norm": "normalized_shape",
+    "prelu": "num_parameters",
+}
+_PERMUTATIONS = {3: ".transpose(1, 2)", 4: ".permute(0, 3, 1, 2)", 5: ".permute(0, 4, 1, 2, 3)"}
+
+
+def _comes_from_convolution(tensor: Tensor) -> bool:
+    """Then its channels are in place, and a last dimension that fits is chance."""
+    for earlier in ancestry(tensor):
+        name = earlier.producer.name if earlier.producer else ""
+        if earlier.rank != tensor.rank or name in ("permute", "transpose", "linear"):
+            break
+        if name.startswith("conv"):
+            return True
+    return False
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    failure, site = event.failure, event.call.site
+    if not isinstance(failure, WrongChannels):
+        return
+    input, (expected, received) = failure.tensors[0], failure.sizes
+    parameter = _PARAMETERS.get(event.operation, "in_channels")
+    message = f"`{name_of(event.call, event.layer)}` {failure.message}"
+    permutation = _PERMUTATIONS.get(input.rank or 0) if parameter != "normalized_shape" else None
+    is_last = shown(input.trailing[-1]) == shown(expected) and not _comes_from_convolution(input)
+    if permutation and is_last:
+        message += ": its input has the channels last"
+        argument = handed_in(run, input, event.call)
+        help = f"pass `{argument.text if argument else 'x'}{permutation}`"
+        fix = appending(argument, permutation) if argument else None
+    else:
+        help = f"use {shown(received)} for `{parameter}`, or change what comes before"
+        if parameter == "normalized_shape" and _comes_from_convolution(input):
+            help = "it normalizes the last dimensions: move the channels there, or use `GroupNorm`"
+            fix = None
+        else:
+            is_first = parameter != "num_channels"
+            fix = resizing(event.layer, site, parameter, expected, received) if is_first else None
+    yield Report(
+        site,
+        message + defaults_used(expected, received),
+        help=help,
+        label=f"the input is {described(input)}",
+        notes=[
+            built_with(event.layer, f"with {parameter}={shown(expected)}"),
+            *sources(input, site),
+        ],
+        raises=failure.raises,
+        fix=fix,
+    )

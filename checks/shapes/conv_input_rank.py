@@ -1,0 +1,153 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._layers import (
+    appending,
+    built_with,
+    described,
+    handed_in,
+    name_of,
+    sources,
+)
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.failures import conflict
+from torchlint.pytorch.layers.channels import Convolving, WrongRank
+from torchlint.pytorch.layers.convolution import UNBATCHED_SINCE
+from torchlint.pytorch.layers.inputs import ancestry, listed, shown
+from torchlint.pytorch.version import is_at_least
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A convolution receives an input with too few or too many dimensions.",
+    why="""
+        `Conv2d` takes (batch, channels, height, width). Since torch 1.11 it also takes one image,
+        (channels, height, width), so a batch of gray images without its channel axis is read as
+        one image with many channels, and the error speaks of channels. A single image passes the
+        convolution, but not a `BatchNorm2d` after it. The same holds for 1d and 3d.
+    """,
+    remedy="Add the missing axis: `unsqueeze(1)` for the channel, `unsqueeze(0)` for the batch.",
+    when_to_ignore="Code that torchlint cannot follow reshapes the tensor in place first.",
+    bad="""
+        import torch
+        from torch import nn
+
+        conv = nn.Conv2d(1, 8, 3)
+        digits = torch.rand(64, 28, 28)
+        conv(digits)
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        conv = nn.Conv2d(1, 8, 3)
+        digits = torch.rand(64, 28, 28)
+        conv(digits.unsqueeze(1))
+    """,
+    errors=[
+        "RuntimeError: Given groups=1, weight of size [8, 1, 3, 3], expected input[1, 64, 28, 28]"
+        " to have 1 channels, but got 64 channels instead",
+        "RuntimeError: Expected 3D (unbatched) or 4D (batched) input to conv2d,"
+        " but got input of size: [64, 784]",
+        "RuntimeError: Expected 4-dimensional input for 4-dimensional weight [5, 5, 3, 3],"
+        " but got 3-dimensional input of size [3, 5, 5] instead",
+        "ValueError: expected 4D input (got 3D input)",
+    ],
+    fix="Adds or drops the axis where the tensor is passed in. Unsafe: later shapes change too.",
+)
+
+_SPATIAL = {1: "length", 2: "height, width", 3: "depth, height, width"}
+_COLOURS = (1, 3, 4)
+
+
+class Diagnosis(NamedTuple):
+    """`repair` is what to append to the input, where that is enough."""
+
+    cause: str
+    help: str = ""
+    repair: str = ""
+
+
+def _one_axis_short(run: Run, conv: Convolving) -> Diagnosis:
+    shape, channels = conv.input.trailing, conv.channels
+    first, last = shown(shape[0]), shown(shape[-1])
+    wanted = None if channels is None else shown(channels)
+    if wanted == 1 != first and not (last == 1 and conv.axes > 1):
+        return Diagnosis("the channel axis is missing", repair=".unsqueeze(1)")
+    if channels is None or not conflict(run, shape[0], channels):
+        return Diagnosis("the batch axis is missing", repair=".unsqueeze(0)")
+    if last == wanted and conv.axes == 1:
+        return Diagnosis("the length axis is missing", repair=".unsqueeze(-1)")
+    if last == wanted and wanted in _COLOURS:
+        repair = ".movedim(-1, 0).unsqueeze(0)"
+        return Diagnosis("the batch axis is missing, and the channels come last", repair=repair)
+    return Diagnosis(
+        f"an axis is missing, and with a batch axis the channels would still be {first}"
+        f" against {wanted}",
+        f"for one sample, use `.unsqueeze(0)` and {first} input channels;"
+        " for a batch, `.unsqueeze(1)` and 1 input channel",
+    )
+
+
+def _two_axes_short(conv: Convolving) -> Diagnosis:
+    alike = (t for t in ancestry(conv.input) if t.rank == conv.input.rank and t.producer)
+    is_flat = any(
+        t.producer and t.producer.name in ("linear", "flatten", "view", "reshape") for t in alike
+    )
+    if is_flat or (conv.axes == 2 and conv.channels is not None and shown(conv.channels) != 1):
+        return Diagnosis("it is flat", f"reshape it to (batch, channels, {_SPATIAL[conv.axes]})")
+    cause = "the batch and channel axes are missing"
+    if conv.channels is not None and shown(conv.channels) != 1:
+        return Diagnosis(cause, f"give it both, with {shown(conv.channels)} channels")
+    return Diagnosis(cause, repair=".unsqueeze(0).unsqueeze(0)")
+
+
+def _too_many_axes(run: Run, conv: Convolving) -> Diagnosis:
+    shape, extra = conv.input.trailing, len(conv.input.trailing) - conv.axes - 2
+    if extra > 1:
+        return Diagnosis(f"it has {extra} axes too many", "merge the leading axes with `flatten`")
+    for axis in (axis for axis, size in enumerate(shape) if size == 1):
+        channels = (*shape[:axis], *shape[axis + 1 :])[1]
+        if conv.channels is None or not conflict(run, channels, conv.channels):
+            return Diagnosis("it has an axis too many", repair=f".squeeze({axis})")
+    other = f", or use a {conv.axes + 1}d convolution" * (conv.axes < 3)
+    return Diagnosis("it has an axis too many", f"merge two with `.flatten(0, 1)`{other}")
+
+
+def _diagnose(run: Run, conv: Convolving) -> Diagnosis:
+    missing = conv.axes + 2 - len(conv.input.trailing)
+    if missing < 0:
+        return _too_many_axes(run, conv)
+    if missing > 2:
+        return Diagnosis(f"{missing} axes are missing", "reshape it")
+    return _one_axis_short(run, conv) if missing == 1 else _two_axes_short(conv)
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    if not isinstance(event.failure, WrongRank):
+        return
+    conv = event.failure.convolving
+    site, rank = conv.call.site, len(conv.input.trailing)
+    cause, help, repair = _diagnose(run, conv)
+    channels = "channels" if conv.channels is None else shown(conv.channels)
+    notes = [built_with(conv.layer, f"with in_channels={channels}"), *sources(conv.input, site)]
+    if conv.call is not event.call:
+        later = name_of(event.call, event.layer)
+        notes.append(Note(event.call.site, f"`{later}` then fails: it takes no single sample"))
+    elif rank == conv.axes + 1 and not is_at_least(run, UNBATCHED_SINCE):
+        cause += " (torch before 1.11 takes no single sample)"
+    argument = handed_in(run, conv.input, conv.call) if repair else None
+    yield Report(
+        site,
+        f"`{name_of(conv.call, conv.layer)}` expects (batch, {channels}, {_SPATIAL[conv.axes]})"
+        f" but receives the {rank}-D {listed(conv.input.trailing)}: {cause}",
+        help=help or f"pass `{argument.text if argument else 'x'}{repair}`",
+        label=f"the input is {described(conv.input)}",
+        notes=notes,
+        raises=event.failure.raises,
+        fix=appending(argument, repair) if argument else None,
+    )

@@ -1,0 +1,89 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._layers import appending, described, name_of, written_as
+from torchlint.findings import Fix, Severity
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.layers.inputs import listed
+from torchlint.pytorch.layers.loss import Misfit
+from torchlint.pytorch.layers.regression import LossBroadcast
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="The target does not fit the loss's input.",
+    why="""
+        Cross-entropy takes scores (batch, classes, ...) and one index below `classes` for each
+        sample and position. The binary losses take two tensors of the same shape. `MSELoss` and its
+        kin broadcast, so (N, 1) against (N,) does not raise: it compares every prediction with
+        every target, and the model learns the mean. That case is a warning.
+    """,
+    remedy="Give the target the shape that the loss expects, usually by `squeeze` or `unsqueeze`.",
+    when_to_ignore="You do mean to compare all pairs. Say so with `torch.broadcast_tensors`.",
+    bad="""
+        import torch
+        from torch import nn
+
+        logits = nn.Linear(20, 1)(torch.randn(32, 20))
+        nn.BCEWithLogitsLoss()(logits, torch.ones(32))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        logits = nn.Linear(20, 1)(torch.randn(32, 20))
+        nn.BCEWithLogitsLoss()(logits, torch.ones(32).unsqueeze(1))
+    """,
+    errors=[
+        "ValueError: Target size (torch.Size([32])) must be the same as input size"
+        " (torch.Size([32, 1]))",
+        "ValueError: Using a target size (torch.Size([32])) that is different to the input size"
+        " (torch.Size([32, 1])) is deprecated. Please ensure they have the same size.",
+        "ValueError: Expected input batch_size (64) to match target batch_size (32).",
+        "RuntimeError: 0D or 1D target tensor expected, multi-target not supported",
+        "RuntimeError: only batches of spatial targets supported (3D tensors) but got targets of"
+        " size: : [8, 1, 64, 64]",
+        "IndexError: Target 10 is out of bounds.",
+    ],
+    fix="Adds or drops the target's axis of size one. Unsafe: a loss that broadcast changes.",
+)
+
+
+def _origins(*tensors: Tensor) -> list[Note]:
+    return [Note(tensor.origin, f"this gives {described(tensor)}") for tensor in tensors]
+
+
+def _fix(argument: Site | None, repair: str) -> Fix | None:
+    return appending(argument, repair) if argument and repair else None
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    failure = event.failure
+    repair = failure.repair if isinstance(failure, Misfit) else ""
+    yield Report(
+        event.call.site,
+        f"`{name_of(event.call, event.layer)}` {failure.message}",
+        help=failure.help,
+        notes=_origins(*failure.tensors),
+        raises=failure.raises,
+        fix=_fix(written_as(event.call, 1, "target"), repair),
+    )
+
+
+@rule.on(LossBroadcast)
+def report_broadcast(event: LossBroadcast, run: Run) -> Iterator[Report]:
+    input, target = event.input, event.target
+    yield Report(
+        event.call.site,
+        f"`{name_of(event.call, event.layer)}` broadcasts {listed(input.trailing)} against"
+        f" {listed(target.trailing)} to {listed(event.shape)}, comparing each sample with all",
+        help=event.advice.help,
+        notes=_origins(input, target),
+        severity=Severity.WARNING,
+        raises="UserWarning",
+        fix=_fix(written_as(event.call, 1, "target"), event.advice.repair),
+    )
