@@ -31,7 +31,8 @@ rule = Rule(
         squeeze = nn.Linear(width, width // 4)
     """,
     errors=[
-        "TypeError: empty(): argument 'size' failed to unpack the object at pos 1",
+        "TypeError: empty(): argument 'size' (position 1) must be tuple of ints, but found element"
+        " of type float",
         "TypeError: empty() received an invalid combination of arguments",
         "TypeError: new() received an invalid combination of arguments - got (float, int)",
         "ValueError: in_channels must be divisible by groups",
@@ -39,6 +40,9 @@ rule = Rule(
     ],
     fix="Turns a `/` among the layer's sizes into `//`. Unsafe: it rounds down.",
 )
+
+
+_FRACTIONS = ("eps", "momentum", "dropout", "layer_norm_eps", "max_norm", "init")
 
 
 def _divisions(node: ast.expr) -> Iterator[ast.BinOp]:
@@ -72,16 +76,23 @@ def _fix(site: Site) -> Fix | None:
     return Fix("Divide with `//`", complete) if edits and len(complete) == len(edits) else None
 
 
-_FRACTIONS = ("eps", "momentum", "dropout", "layer_norm_eps", "max_norm", "init")
+class _Reported(set[object]):
+    """The floats that have been reported, each with the frame that it was used in."""
 
 
 @rule.on(ArgumentRejected)
 def report(event: ArgumentRejected, run: Run) -> Iterator[Report]:
-    call = event.call
+    call, fix = event.call, None
+    if event.fraction is not None:
+        fix, reported = _fix(call.site), run.scratch(_Reported)
+        # One variable that holds a float is one mistake, however many layers it sizes.
+        if fix is None and (run.frame, event.fraction) in reported:
+            return
+        reported.add((run.frame, event.fraction))
     yield Report(
         call.site,
         f"`{call.callee.text}` {event.message}",
         help=event.help,
         raises=event.raises,
-        fix=None if event.fraction is None else _fix(call.site),
+        fix=fix,
     )
