@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
-from torchlint.analysis.heap import Belief
+from torchlint.analysis.heap import ESCAPED, Belief
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import (
     FALSE,
@@ -43,8 +43,9 @@ class Choice(Value):
     def narrowed(self, run: Run) -> Value:
         """Without the options that the current path rules out."""
         possible = []
+        decide = run.logic.decide
         for option in self.options:
-            verdict = run.logic.decide(option[0])
+            verdict = decide(option[0])
             if verdict is None:
                 possible.append(option)
             elif verdict:
@@ -144,10 +145,16 @@ def boolean(run: Run, truth: Truth) -> Value:
 def join(run: Run, paths: Sequence[tuple[Truth, Value]]) -> Value:
     """The value after several paths meet."""
     first = paths[0][1]
-    if all(value is first or value == first for _, value in paths):
+    for _, value in paths:
+        if value is not first and value != first:
+            break
+    else:
         return first
-    if any(type(value) is Belief for _, value in paths):
-        return MISSING
+    for _, value in paths:
+        if type(value) is Belief:
+            return MISSING
+        if value is ESCAPED:
+            return value
     logic = run.logic
     joined: list[tuple[Truth, Value]] = []
     for outer, content in paths:

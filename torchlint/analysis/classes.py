@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Constructed
+from torchlint.analysis.functions import ClassMethod, StaticMethod
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, External, H, NativeFunction
 from torchlint.analysis.reuse import Static
@@ -118,9 +119,13 @@ class ClassValue(Class):
         return (n for n in bindings.definitions(self.node) if not isinstance(n, ast.ClassDef))
 
     def attribute(self, run: Run, name: str) -> Value:
-        if any(isinstance(b, External) and b.name.startswith("enum.") for b in self.unknown_bases):
+        if self._is_enum() and not isinstance(self.find(run, name), ClassMethod | StaticMethod):
             return run.derived(self, name)
         return run.present(self.class_attribute(run, name), lambda: run.derived(self, name))
+
+    def _is_enum(self) -> bool:
+        bases = (b for cls in self.mro if isinstance(cls, ClassValue) for b in cls.unknown_bases)
+        return any(isinstance(base, External) and base.name.startswith("enum.") for base in bases)
 
     def set_attribute(self, run: Run, name: str, value: Value) -> None:
         run.set_global(self.body, name, value)

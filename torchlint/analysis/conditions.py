@@ -14,7 +14,7 @@ from torchlint.analysis.values import Entity, Unknown, tick
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
-_DEEPEST = 5
+_LARGEST = 20
 _MOST_RELATED_TESTS = 24
 _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
     "bool": lambda value, _: bool(value),
@@ -27,11 +27,12 @@ _RELATIONS: dict[str, Callable[[Any, Any], bool]] = {
 class Condition:
     """An undecided truth value. Equal conditions are the same object."""
 
-    __slots__ = ("depth", "negation")
+    __slots__ = ("negation", "support")
 
     def __init__(self, parts: Iterable[Condition] = ()) -> None:
-        self.depth: int = 1 + max((part.depth for part in parts), default=0)
         self.negation: Condition | None = None
+        # What a path must have assumed something about, for it to be decided.
+        self.support: frozenset[object] = frozenset((self,)).union(*[p.support for p in parts])
 
 
 Truth = bool | Condition
@@ -43,7 +44,8 @@ class Test(Condition):
     __slots__ = ("constant", "relation", "subject")
 
     def __init__(self, subject: Unknown, relation: str, constant: object) -> None:
-        super().__init__()
+        self.negation = None
+        self.support = frozenset((self, subject))
         self.subject, self.relation, self.constant = subject, relation, constant
 
     def holds_for(self, candidate: object) -> bool | None:
@@ -58,7 +60,7 @@ class Not(Condition):
 
     def __init__(self, inner: Condition) -> None:
         self.inner = self.negation = inner
-        self.depth = inner.depth
+        self.support = inner.support
 
 
 class All(Condition):
@@ -109,26 +111,30 @@ class Logic:
         for truth in truths:
             if truth is False:
                 return False
-            if isinstance(truth, All):
+            if type(truth) is All:
                 parts.update(dict.fromkeys(truth.parts))
-            elif isinstance(truth, Condition):
+            elif truth is not True:
                 parts[truth] = None
         if len(parts) < 2:
             return next(iter(parts), True)
-        if any(part.negation in parts for part in parts):
-            return False
+        for part in parts:
+            if part.negation in parts:
+                return False
         return self._intern(frozenset(parts), lambda: All(tuple(parts)))
 
     def any(self, truths: Iterable[Truth]) -> Truth:
-        return self.negate(self.all(self.negate(truth) for truth in truths))
+        return self.negate(self.all(map(self.negate, truths)))
 
     def among(self, cases: Iterable[tuple[Truth, Truth]]) -> Truth:
         """The truth of a value that has one of several truths, each under its guard."""
         yes: list[Truth] = []
         no: list[Truth] = []
         for guard, truth in cases:
-            yes.append(self.all((guard, truth)))
-            no.append(self.all((guard, self.negate(truth))))
+            if isinstance(truth, bool):
+                (yes if truth else no).append(guard)
+            else:
+                yes.append(self.all((guard, truth)))
+                no.append(self.all((guard, self.negate(truth))))
         for_ = tuple(case for case in yes if isinstance(case, Condition))
         against = tuple(case for case in no if isinstance(case, Condition))
         if not for_ or not against:
@@ -141,14 +147,16 @@ class Logic:
         condition = self._interned.get(key)
         if condition is None:
             condition = make()
-            if condition.depth > _DEEPEST:
+            if len(condition.support) > _LARGEST:
                 condition = Condition()
             self._interned[key] = condition
         return condition
 
     def decide(self, truth: Truth) -> bool | None:
-        if isinstance(truth, bool):
+        if truth is True or truth is False:
             return truth
+        if self.assumed.slots.keys().isdisjoint(truth.support):
+            return None
         if type(truth) is Not:
             inner = self.decide(truth.inner)
             return None if inner is None else not inner
@@ -211,6 +219,8 @@ class Logic:
             return
         self._run.heap.write(self.assumed, truth, Belief(holds, tick()))
         if type(truth) is Test:
+            if truth.subject not in self.assumed.slots:
+                self._run.heap.write(self.assumed, truth.subject, Belief((truth, holds)))
             if holds and truth.relation == "==":
                 truth.subject.assume_equal(self._run, truth.constant)
         elif type(truth) is All:
@@ -224,17 +234,20 @@ class Logic:
             if len(kept) == 1:
                 self.assume(kept[0])
 
-    def conjunction(self, beliefs: dict[object, Any]) -> Truth:
-        """The condition that these slots of `assumed` state."""
-        return self.all(
+    def conjunction(self, beliefs: dict[object, Any], *, whole: bool = False) -> Truth:
+        """The condition that these slots of `assumed` state. A long one is opaque unless `whole`."""
+        stated = [
             condition if belief.content else self.negate(condition)
             for condition, belief in beliefs.items()
-            if isinstance(condition, Condition) and isinstance(belief, Belief)
-        )
+            if isinstance(condition, Condition) and type(belief) is Belief
+        ]
+        if whole and len(stated) > 1:
+            return All(tuple(part for part in stated if isinstance(part, Condition)))
+        return self.all(stated)
 
     def path(self) -> Truth:
         """All that the current path assumes. `decide` tells later if another path excludes it."""
-        return self.conjunction(self.assumed.slots)
+        return self.conjunction(self.assumed.slots, whole=True)
 
     def constrains(self, size: Size) -> bool:
         """Whether the path has tested a symbol of this size, which may then be zero."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torchlint.analysis.stdlib  # noqa: F401 (fills the library)
+from torchlint.analysis.budgets import CLASS_STEPS, FUNCTION_STEPS, MODULE_STEPS, steps_for
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import Class, ClassValue
 from torchlint.analysis.containers import DictValue, ListValue
@@ -28,10 +29,6 @@ from torchlint.syntax import bindings
 from torchlint.syntax.bindings import FunctionNode, per_node
 from torchlint.syntax.parse import ParsedFile
 
-MODULE_STEPS = 60_000
-CLASS_STEPS = 2_500
-FUNCTION_STEPS = 300
-STEPS_PER_LINE = 40
 _RECURSION_LIMIT = 20_000
 
 
@@ -83,7 +80,7 @@ def _run_definitions(run: Run, scope: LazyScope) -> None:
         if isinstance(node, ast.ClassDef):
             _run_class(run, scope, node)
         elif not isinstance(scope.node, ast.ClassDef) and not _is_covered(run, node):
-            with entry(run, "function", _budget(FUNCTION_STEPS, node)):
+            with entry(run, "function", steps_for(FUNCTION_STEPS, node)):
                 enter(run, undecorated(run, scope, node))
     for node in definitions:
         if not isinstance(node, ast.ClassDef) and bindings.definitions(node):
@@ -109,21 +106,21 @@ def _run_class(run: Run, scope: LazyScope, node: ast.ClassDef) -> None:
         _run_on_built_instance(run, cls, methods)
     for method in methods:
         if not _is_covered(run, method):
-            with entry(run, "method", _budget(FUNCTION_STEPS, method)):
+            with entry(run, "method", steps_for(FUNCTION_STEPS, method)):
                 _enter_method(run, cls, method, Instance(cls, None))
     _run_definitions(run, cls.body)
 
 
 def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode]) -> None:
     """Builds it from unknown arguments, and runs the methods that outsiders may call next."""
-    with entry(run, "method", _budget(CLASS_STEPS, cls.node)):
+    with entry(run, "method", steps_for(CLASS_STEPS, cls.node)):
         instance = build(run, cls)
         source = "".join(cls.body.file.source.lines[cls.node.lineno : cls.node.end_lineno])
         for method in methods:
             is_helper = f"self.{method.name}" in source and method.name != "forward"
             if method.name != "__init__" and not is_helper and not _is_covered(run, method):
                 built = run.entry
-                with entry(run, "method", _budget(CLASS_STEPS, method)):
+                with entry(run, "method", steps_for(CLASS_STEPS, method)):
                     run.entry.spent = built.spent
                     _forget_changing(run, instance, method)
                     for prepare in LIBRARY.method_preparations:
@@ -148,8 +145,9 @@ def build(run: Run, cls: ClassValue) -> Instance:
 def _forget_changing(run: Run, instance: Instance, entered: FunctionNode) -> None:
     """Any other method may have run since the constructor did."""
     classes = [cls for cls in instance.cls.mro if isinstance(cls, ClassValue)]
-    building = {name for cls in classes for name in _called_only_by_init(cls.node)}
-    for method in (method for cls in classes for method in cls.methods()):
+    methods = [method for cls in classes for method in cls.methods()]
+    building = _constructors(methods)
+    for method in methods:
         if method.name in building:
             continue
         for name in sorted(bindings.attributes_assigned(method)):
@@ -159,17 +157,14 @@ def _forget_changing(run: Run, instance: Instance, entered: FunctionNode) -> Non
                 run.heap.write(instance, name, Unknown("a method changes it", name=f"self.{name}"))
 
 
-@per_node
-def _called_only_by_init(node: ast.ClassDef) -> frozenset[str]:
-    """The constructor, and the methods that it calls directly."""
+def _constructors(methods: list[FunctionNode]) -> set[str]:
+    """The constructor, and the methods that it calls through any number of others."""
     names = {"__init__", "__post_init__"}
-    for method in bindings.definitions(node):
-        if method.name in ("__init__", "__post_init__"):
-            for statement in bindings.statements(method.body):
-                match getattr(statement, "value", None):
-                    case ast.Call(ast.Attribute(ast.Name("self"), name)):
-                        names.add(name)
-    return frozenset(names)
+    while True:
+        called = {name for m in methods if m.name in names for name in bindings.methods_called(m)}
+        if called <= names:
+            return names
+        names |= called
 
 
 def _enter_method(run: Run, cls: ClassValue, node: FunctionNode, instance: Instance) -> None:
@@ -230,10 +225,6 @@ def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
     if not may_be_none and (value := annotated(run, annotation)) is not None:
         return value
     return Unknown("it is a parameter, and no call gives it", name=parameter.arg)
-
-
-def _budget(base: int, node: bindings.Definition) -> int:
-    return base + STEPS_PER_LINE * len(list(bindings.statements(node.body)))
 
 
 def _is_covered(run: Run, node: FunctionNode) -> bool:

@@ -103,6 +103,15 @@ class CallUnfollowed(Event):
 
 
 @dataclass(slots=True)
+class ArithmeticApplied(Named):
+    """A binary operator, which is the topic, has been applied inside a loop."""
+
+    left: Value
+    right: Value
+    result: Value
+
+
+@dataclass(slots=True)
 class ItemStored(Event):
     owner: Value
     index: Value

@@ -12,7 +12,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, boolean, options
 from torchlint.analysis.comprehensions import comprehension
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue, is_hashable, members
-from torchlint.analysis.events import AttributeRead, NameRead
+from torchlint.analysis.events import ArithmeticApplied, AttributeRead, NameRead
 from torchlint.analysis.functions import Function, lookup
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.paths import PathEnded, fork
@@ -152,7 +152,11 @@ def _binary(run: Run, node: ast.BinOp) -> Value:
     left = run.evaluate(node.left)
     right = run.evaluate(node.right)
     run.node = node
-    return operators.binary(run, SYMBOLS[type(node.op)], left, right)
+    operator = SYMBOLS[type(node.op)]
+    result = operators.binary(run, operator, left, right)
+    if run.loops and type(result) is not Const:
+        run.emit(ArithmeticApplied(operator, left, right, result))
+    return result
 
 
 def _unary(run: Run, node: ast.UnaryOp) -> Value:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from torchlint.analysis.choices import options
-from torchlint.analysis.values import MISSING, Entity, Value
+from torchlint.analysis.heap import ESCAPED
+from torchlint.analysis.values import MISSING, Const, Entity, Value
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -52,36 +53,25 @@ class Fact(Generic[T]):
         return contents[0] if len(contents) == 1 else None
 
 
-class Escaped(Value):
-    """Marks an entity that unseen code may have used, on any path."""
-
-    __slots__ = ()
-
-    def widen(self, earlier: Value) -> Value:
-        return self
-
-
-_ESCAPED = Escaped()
-
-
 def has_escaped(entity: Entity) -> bool:
-    return _ESCAPED in entity.slots
+    return ESCAPED in entity.slots
 
 
 def escape(run: Run, values: Iterable[Value]) -> None:
     """Notes that code which is not followed can reach these values."""
-    pending = [option for value in values for option in options(value)]
+    pending = [option for value in values if type(value) is not Const for option in options(value)]
     direct = [value for value in pending if isinstance(value, Entity)]
     seen: set[int] = set()
     while pending:
         value = pending.pop()
-        if id(value) in seen:
-            continue
-        seen.add(id(value))
         if isinstance(value, Entity):
-            if value.slots.get(_ESCAPED) is _ESCAPED:
+            if ESCAPED in value.slots:
                 continue
-            run.heap.write(value, _ESCAPED, _ESCAPED)
+            run.heap.write(value, ESCAPED, ESCAPED)
+        elif type(value) is Const or id(value) in seen:
+            continue
+        else:
+            seen.add(id(value))
         pending += value.references()
     for entity in direct:
         entity.on_escape(run)

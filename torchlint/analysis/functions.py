@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING
 
+from torchlint.analysis import budgets
 from torchlint.analysis.calls import Call, Signature
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.events import FunctionReturned, ParameterBound
@@ -23,9 +24,6 @@ from torchlint.syntax.bindings import FunctionNode, per_node
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
     from torchlint.analysis.run import Run
-
-_DEEPEST_CALL = 40
-_MOST_RECURSIONS = 3
 
 
 class Function(Static):
@@ -91,8 +89,9 @@ class Function(Static):
 
     def _follow(self, call: Call) -> Value:
         run = call.run
-        if not run.within_budget() or self._is_too_deep(run):
-            run.give_up()
+        if not budgets.allows(run, self, call):
+            run.reuse.spoil()
+            run.escape(self)
             return call.unfollowed("the analysis budget ran out")
         variables = self._bind_arguments(call)
         if variables is None:
@@ -100,19 +99,14 @@ class Function(Static):
         frame = Frame(self.scope.file, self.scope, call.site, run.frame)
         frame.receiver = call.args[0] if call.args else None
         frame.slots.update(variables.items())
+        steps = run.steps
         result = self.run_body(run, frame)
+        budgets.record(run, self, call, run.steps - steps)
         if result is None:
             if _is_abstract(self.node):
                 return call.unfollowed("a subclass gives it")
             raise PathEnded
         return result
-
-    def _is_too_deep(self, run: Run) -> bool:
-        if run.depth >= _DEEPEST_CALL:
-            return True
-        if run.depth < _MOST_RECURSIONS:
-            return False
-        return sum(frame.function is self for frame in run.frames()) >= _MOST_RECURSIONS
 
     def _bind_arguments(self, call: Call) -> dict[str, Value] | None:
         signature = self.signature

@@ -33,6 +33,18 @@ class Belief(Value):
         return self
 
 
+class Escaped(Value):
+    """Marks an entity that unseen code may have used, on any path: it wins every join."""
+
+    __slots__ = ()
+
+    def widen(self, earlier: Value) -> Value:
+        return self
+
+
+ESCAPED = Escaped()
+
+
 class Mark(NamedTuple):
     trail: int
     hidden: int

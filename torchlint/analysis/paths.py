@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.analysis.choices import join
 from torchlint.analysis.conditions import Condition, Truth
-from torchlint.analysis.heap import Mark, Snapshot
+from torchlint.analysis.heap import ESCAPED, Mark, Snapshot
 from torchlint.analysis.values import MISSING, NONE, Entity, Value, tick
 
 if TYPE_CHECKING:
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Arm = tuple[Truth, Callable[[], Value | None]]
 """A guard and its code, which gives None if the path does not go on."""
+
+
+_UNCHANGED: dict[object, Value] = {}
 
 
 class PathEnded(Exception):
@@ -97,15 +100,23 @@ def _meet(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> Value:
     for entity, slots in touched.items():
         if not entity.born:
             continue
+        if entity is run.logic.assumed and len(outcomes) > 1:
+            _keep_shared_beliefs(run, outcomes)
+            continue
         paths = outcomes
         if entity.born > mark.time:
             paths = [o for o in outcomes if entity in o.state.changes or o.state.knows(entity)]
+        if len(paths) == 1:
+            for key, value in slots.items():
+                write(entity, key, value)
+            continue
+        changed = [(o.guard, o.state.changes.get(entity, _UNCHANGED)) for o in paths]
         for key, value in slots.items():
-            if len(paths) == 1:
+            if value is ESCAPED:
                 write(entity, key, value)
                 continue
             before = entity.slots.get(key, MISSING)
-            versions = [(o.guard, o.state.changes.get(entity, {}).get(key, before)) for o in paths]
+            versions = [(guard, changes.get(key, before)) for guard, changes in changed]
             disputed.append((entity, key, versions))
     # Last, since merging two objects reads the slots that were written above.
     for entity, key, versions in disputed:
@@ -113,3 +124,11 @@ def _meet(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> Value:
         if value is not entity.slots.get(key, MISSING):
             write(entity, key, value)
     return join(run, [(outcome.guard, outcome.value) for outcome in outcomes])
+
+
+def _keep_shared_beliefs(run: Run, outcomes: Sequence[Outcome]) -> None:
+    assumed = run.logic.assumed
+    first, *others = (outcome.state.changes.get(assumed, _UNCHANGED) for outcome in outcomes)
+    for key, belief in first.items():
+        if all(other.get(key) == belief for other in others):
+            run.heap.write(assumed, key, belief)

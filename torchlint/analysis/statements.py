@@ -11,12 +11,12 @@ from torchlint.analysis.assignment import assign, bind_name, store_attribute, st
 from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.containers import DictValue, ListValue, is_hashable
 from torchlint.analysis.decorators import decorate
-from torchlint.analysis.events import ResultDiscarded
+from torchlint.analysis.events import ArithmeticApplied, ResultDiscarded
 from torchlint.analysis.expressions import SYMBOLS, condition
 from torchlint.analysis.functions import Function, refined
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.scopes import Scope
-from torchlint.analysis.values import MISSING, Unknown, Value
+from torchlint.analysis.values import MISSING, Const, Unknown, Value
 from torchlint.syntax.bindings import FunctionNode, imported_name
 
 if TYPE_CHECKING:
@@ -51,13 +51,16 @@ def _augmented(run: Run, node: ast.AugAssign) -> bool:
         operand = run.evaluate(node.value)
         operator = SYMBOLS[type(node.op)]
         run.node = node
-        return run.each(
+        result = run.each(
             old,
             lambda left: (
                 left.in_place(run, operator, run.resolve(operand))
                 or operators.binary(run, operator, left, run.resolve(operand))
             ),
         )
+        if run.loops and type(result) is not Const:
+            run.emit(ArithmeticApplied(operator, old, operand, result))
+        return result
 
     target = node.target
     if isinstance(target, ast.Name):

@@ -107,12 +107,26 @@ def set_up(call: Call, module: Instance, /, **attributes: Value) -> Value:
 
 @dataclass(frozen=True, slots=True)
 class ModuleCall:
-    """`name` is what the user calls it here: `self.fc1`, or `self.features[3]`."""
+    """`place` says where it is, if the user's code does not call it directly."""
 
     module: Instance
     call: Call
-    name: str
     frame: Frame
+    place: Place | None = None
+
+    @property
+    def name(self) -> str:
+        """What the user calls it here: `self.fc1`, or `self.features[3]`."""
+        if self.place is None:
+            return self.call.callee.text
+        if isinstance(self.place, str):
+            return self.place
+        container, index = self.place
+        return f"{container.name if container else 'self'}[{index}]"
+
+
+Place = str | tuple[ModuleCall | None, int]
+"""A name, or a container with an index."""
 
 
 class _Running(list[ModuleCall]):
@@ -130,10 +144,10 @@ def running_layer(run: Run) -> ModuleCall | None:
     return running[-1] if running and running[-1].frame is run.frame else None
 
 
-def call_module(call: Call, module: Value, name: str) -> Value:
-    """Calls a module on behalf of its container, under a name of that container's choosing."""
+def call_module(call: Call, module: Value, place: Place) -> Value:
+    """Calls a module on behalf of its container."""
     if is_module(module) and module.cls.find(call.run, "__call__") is MODULE.members["__call__"]:
-        return _run_forward(ModuleCall(module, call, name, call.run.frame))
+        return _run_forward(ModuleCall(module, call, call.run.frame, place))
     return module.call(call)
 
 
@@ -174,7 +188,7 @@ class _BoundCall(Value):
     module: Instance
 
     def call(self, call: Call) -> Value:
-        return _run_forward(ModuleCall(self.module, call, call.callee.text, call.run.frame))
+        return _run_forward(ModuleCall(self.module, call, call.run.frame))
 
 
 MODULE.members["__call__"] = _CallMethod()

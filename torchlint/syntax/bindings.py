@@ -18,6 +18,8 @@ _MUTATORS = frozenset(
     | {"sort", "reverse", "add_module", "add_argument", "set_defaults"}
 )
 
+_FLUENT = frozenset({"to", "cuda", "cpu", "train", "eval", "half", "float"})
+
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
 
@@ -144,12 +146,35 @@ def parameters(function: FunctionNode | ast.Lambda) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
 
 
+def _keeps_object(statement: ast.stmt) -> bool:
+    """`self.model = self.model.eval()`: such a method hands back a module as it is."""
+    match statement:
+        case ast.Assign(
+            [ast.Attribute(_, name)], ast.Call(ast.Attribute(ast.Attribute(_, same), method))
+        ):
+            return name == same and method in _FLUENT
+    return False
+
+
+@per_node
+def methods_called(method: FunctionNode) -> frozenset[str]:
+    """The methods of `self` whose call is a whole statement, or the whole assigned value."""
+    names = set()
+    for statement in statements(method.body):
+        match getattr(statement, "value", None):
+            case ast.Call(ast.Attribute(ast.Name("self"), name)):
+                names.add(name)
+    return frozenset(names)
+
+
 @per_node
 def attributes_assigned(method: FunctionNode) -> frozenset[str]:
     """The attributes of its first parameter that a method assigns or fills."""
     receiver = next((parameter.arg for parameter in parameters(method)), None)
     names = set()
     for statement in statements(method.body, nested=True):
+        if _keeps_object(statement):
+            continue
         filled = [t.value for t in targets(statement) if isinstance(t, ast.Subscript)]
         called = _changed_objects(statement) if isinstance(statement, ast.Expr) else ()
         for target in (*targets(statement), *filled, *called):

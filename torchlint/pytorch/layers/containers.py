@@ -14,6 +14,7 @@ from torchlint.analysis.values import MISSING, NONE, Const, Slice, Unknown, Valu
 from torchlint.pytorch.modules import (
     CHILDREN,
     HAS_UNSEEN_PARTS,
+    Place,
     call_module,
     is_module,
     layer,
@@ -93,17 +94,17 @@ def forward(call: Call, self: Instance, input: Value) -> Value:
     if not content.complete:
         return Unknown("the layers of a Sequential are not all known")
     running = running_modules(run)
-    owner = running[-1].name if running and running[-1].module is self else "self"
+    owner = running[-1] if running and running[-1].module is self else None
     for index, child in enumerate(content.values):
         if index and not run.within_budget():
             return Unknown("the analysis budget ran out")
         run.steps += 1
-        input = _through(call.only(input), run.resolve(child), f"{owner}[{index}]")
+        input = _through(call.only(input), run.resolve(child), (owner, index))
     return input
 
 
-def _through(call: Call, child: Value, name: str) -> Value:
-    return call.run.each(child, lambda module: call_module(call.narrowed(), module, name))
+def _through(call: Call, child: Value, place: Place) -> Value:
+    return call.run.each(child, lambda module: call_module(call.narrowed(), module, place))
 
 
 def init_list(call: Call, self: Instance, modules: Value = NONE, values: Value = NONE) -> Value:
