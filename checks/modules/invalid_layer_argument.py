@@ -1,9 +1,12 @@
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from torchlint.analysis.calls import Call
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Value
 from torchlint.checks.rule import Report, Rule
+from torchlint.checks.shapes._layers import written_arguments
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.layers.arguments import ArgumentRejected
 
@@ -42,9 +45,6 @@ rule = Rule(
 )
 
 
-_FRACTIONS = ("eps", "momentum", "dropout", "layer_norm_eps", "max_norm", "init")
-
-
 def _divisions(node: ast.expr) -> Iterator[ast.BinOp]:
     """Those whose float reaches the argument, with no call such as `int` around them."""
     pending = [node]
@@ -67,13 +67,11 @@ def _floor_division(site: Site, division: ast.BinOp) -> Edit | None:
     return Edit(source.span_between(start, end), between.replace("/", "//"))
 
 
-def _fix(site: Site) -> Fix | None:
-    if not isinstance(site.node, ast.Call):
-        return None
-    sizes = [*site.node.args, *(k.value for k in site.node.keywords if k.arg not in _FRACTIONS)]
-    edits = [_floor_division(site, division) for size in sizes for division in _divisions(size)]
-    complete = tuple(edit for edit in edits if edit)
-    return Fix("Divide with `//`", complete) if edits and len(complete) == len(edits) else None
+def _fix(call: Call, fractions: Sequence[Value]) -> Fix | None:
+    written = (node for node, value in written_arguments(call) if value in fractions)
+    divisions = [division for size in written for division in _divisions(size)]
+    edits = tuple(filter(None, (_floor_division(call.site, each) for each in divisions)))
+    return Fix("Divide with `//`", edits) if edits and len(edits) == len(divisions) else None
 
 
 class _Reported(set[object]):
@@ -83,12 +81,12 @@ class _Reported(set[object]):
 @rule.on(ArgumentRejected)
 def report(event: ArgumentRejected, run: Run) -> Iterator[Report]:
     call, fix = event.call, None
-    if event.fraction is not None:
-        fix, reported = _fix(call.site), run.scratch(_Reported)
+    if event.fractions:
+        fix, reported = _fix(call, event.fractions), run.scratch(_Reported)
         # One variable that holds a float is one mistake, however many layers it sizes.
-        if fix is None and (run.frame, event.fraction) in reported:
+        if fix is None and (run.frame, event.fractions[0]) in reported:
             return
-        reported.add((run.frame, event.fraction))
+        reported.add((run.frame, event.fractions[0]))
     yield Report(
         call.site,
         f"`{call.callee.text}` {event.message}",

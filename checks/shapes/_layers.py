@@ -7,14 +7,16 @@ from collections.abc import Iterator
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
+from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
+from torchlint.analysis.values import Value
 from torchlint.checks.rule import Note
 from torchlint.findings import Edit, Fix
 from torchlint.pytorch.layers.inputs import ancestry, shown
 from torchlint.pytorch.modules import ModuleCall, running_modules
-from torchlint.pytorch.tensor import Tensor
+from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.syntax.source import Span
 
 _PRIMARIES = (ast.Name, ast.Attribute, ast.Call, ast.Subscript)
@@ -56,37 +58,38 @@ def defaults_used(*involved: Size) -> str:
     return f" (with the default {', '.join(values)})" if values else ""
 
 
-def handed_in(run: Run, tensor: Tensor, call: Call) -> Site | None:
+def written_arguments(call: Call) -> list[tuple[ast.expr, Value]]:
+    """The arguments that are written at the call's place, with their values."""
+    node = call.site.node
+    if not isinstance(node, ast.Call) or any(isinstance(a, ast.Starred) for a in node.args):
+        return []
+    # A method's model is also given `self`.
+    args = call.args[max(len(call.args) - len(node.args), 0) :]
+    named = [(k.value, call.keywords[k.arg]) for k in node.keywords if k.arg in call.keywords]
+    return [*zip(node.args, args, strict=False), *named]
+
+
+def handed_in(run: Run, tensor: Tensor, call: Call, layer: ModuleCall | None) -> Site | None:
     """The outermost argument in the checked file by which the tensor's shape reached `call`."""
     alike = []
     for earlier in ancestry(tensor):
-        if earlier.shape != tensor.shape or (alike and _is_layer_output(alike[-1])):
+        if earlier.shape != tensor.shape:
             break
         alike.append(earlier)
-    for outer in (*(running.call for running in running_modules(run)), call):
-        node = outer.site.node
-        if outer.site.source is not run.file.source or not isinstance(node, ast.Call):
-            continue
-        written = [*node.args, *(keyword.value for keyword in node.keywords)]
-        passed = [*outer.args, *outer.keywords.values()]
-        if any(isinstance(argument, ast.Starred) for argument in written) or _is_inner(run, outer):
-            continue
-        for argument, value in zip(written[: len(node.args) or None], passed, strict=False):
-            if run.resolve(value) in alike:
-                return outer.site.at(argument)
+        if earlier.producer and any(t.cls is PARAMETER for t in earlier.producer.inputs):
+            break
+    calls = [running.call for running in running_modules(run)]
+    if layer is None or layer.name == call.callee.text:
+        calls.append(layer.call if layer else call)
+    seen = set()
+    for outer in calls:
+        # A container calls its layers at its own place, with other values than the written ones.
+        if outer.site.source is run.file.source and outer.site.node not in seen:
+            seen.add(outer.site.node)
+            for argument, value in written_arguments(outer):
+                if run.resolve(value) in alike:
+                    return outer.site.at(argument)
     return None
-
-
-def _is_layer_output(tensor: Tensor) -> bool:
-    return tensor.producer is not None and any(
-        t.cls is not tensor.cls for t in tensor.producer.inputs
-    )
-
-
-def _is_inner(run: Run, call: Call) -> bool:
-    """Whether a container makes the call, so that the written argument is another value."""
-    first = next((r.call for r in running_modules(run) if r.call.site.node is call.site.node), call)
-    return first is not call
 
 
 def appending(argument: Site, suffix: str) -> Fix:
@@ -100,17 +103,17 @@ def appending(argument: Site, suffix: str) -> Fix:
 
 def resizing(layer: ModuleCall | None, at: Site, name: str, old: Size, new: Size) -> Fix | None:
     """Rewrites a layer's first argument, where it is a literal or a product of literals."""
-    site = layer.module.origin if layer else None
-    if site is None or site.source is not at.source or not isinstance(site.node, ast.Call):
+    # A subclass may mean something else by its first argument.
+    site = layer.module.origin if layer and isinstance(layer.module.cls, NativeClass) else None
+    if site is None or site.source is not at.source:
         return None
-    named = (keyword.value for keyword in site.node.keywords if keyword.arg == name)
-    argument = next(named, site.node.args[0] if site.node.args else None)
-    if argument is None or not isinstance(new, int) or _literal(argument) != old:
+    argument = written_as(site, 0, name)
+    if argument is None or not isinstance(new, int) or _literal(argument.node) != old:
         return None
-    return Fix(f"Set `{name}` to {new}", (Edit(site.at(argument).span, str(new)),))
+    return Fix(f"Set `{name}` to {new}", (Edit(argument.span, str(new)),))
 
 
-def _literal(node: ast.expr) -> int | None:
+def _literal(node: ast.AST) -> int | None:
     value = 1
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
         factor = _literal(node.right)
@@ -122,11 +125,11 @@ def _literal(node: ast.expr) -> int | None:
     )
 
 
-def written_as(call: Call, position: int, name: str) -> Site | None:
+def written_as(call: Site, position: int, name: str) -> Site | None:
     """The expression that is written for an argument."""
-    node = call.site.node
+    node = call.node
     if not isinstance(node, ast.Call) or any(isinstance(a, ast.Starred) for a in node.args):
         return None
     named = (keyword.value for keyword in node.keywords if keyword.arg == name)
     argument = next(named, node.args[position] if position < len(node.args) else None)
-    return argument and call.site.at(argument)
+    return call.at(argument) if argument else None

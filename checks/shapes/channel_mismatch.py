@@ -89,7 +89,7 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     is_last = shown(input.trailing[-1]) == shown(expected) and not _comes_from_convolution(input)
     if permutation and is_last:
         message += ": its input has the channels last"
-        argument = handed_in(run, input, event.call)
+        argument = handed_in(run, input, event.call, event.layer)
         help = f"pass `{argument.text if argument else 'x'}{permutation}`"
         fix = appending(argument, permutation) if argument else None
     else:

@@ -140,7 +140,7 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
         notes.append(Note(event.call.site, f"`{later}` then fails: it takes no single sample"))
     elif rank == conv.axes + 1 and not is_at_least(run, UNBATCHED_SINCE):
         cause += " (torch before 1.11 takes no single sample)"
-    argument = handed_in(run, conv.input, conv.call) if repair else None
+    argument = handed_in(run, conv.input, conv.call, conv.layer) if repair else None
     yield Report(
         site,
         f"`{name_of(conv.call, conv.layer)}` expects (batch, {channels}, {_SPATIAL[conv.axes]})"

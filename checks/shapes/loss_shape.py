@@ -70,7 +70,7 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
         help=failure.help,
         notes=_origins(*failure.tensors),
         raises=failure.raises,
-        fix=_fix(written_as(event.call, 1, "target"), repair),
+        fix=_fix(written_as(event.call.site, 1, "target"), repair),
     )
 
 
@@ -85,5 +85,5 @@ def report_broadcast(event: LossBroadcast, run: Run) -> Iterator[Report]:
         notes=_origins(input, target),
         severity=Severity.WARNING,
         raises="UserWarning",
-        fix=_fix(written_as(event.call, 1, "target"), event.advice.repair),
+        fix=_fix(written_as(event.call.site, 1, "target"), event.advice.repair),
     )

@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 class ArgumentRejected(Event):
     """A layer is built with an argument that torch refuses, at once or on the first call.
 
-    `message` follows the layer's name. `fraction` is the value, if it is a float given as a size.
+    `message` follows the layer's name. `fractions` are the sizes that are or hold floats.
     """
 
     call: Call
     message: str
     help: str
     raises: str
-    fraction: Value | None = None
+    fractions: tuple[Value, ...] = ()
 
 
 def items(run: Run, value: Value) -> list[Value] | None:
@@ -46,15 +46,20 @@ def is_float(value: Value) -> bool:
 
 def require_integers(call: Call, /, **arguments: Value) -> bool:
     """Whether these arguments, each a size or several, may be integers."""
-    for name, value in arguments.items():
-        for item in items(call.run, value) or (value,):
-            if is_float(item):
-                given = f"the float {item.value}" if type(item) is Const else "a float"
-                message = f"needs an integer for `{name}` but receives {given}"
-                help = "`/` always gives a float: divide with `//`, or convert with `int(...)`"
-                call.run.emit(ArgumentRejected(call, message, help, "TypeError", item))
-                return False
-    return True
+    floats = [
+        (name, item)
+        for name, value in arguments.items()
+        for item in items(call.run, value) or (value,)
+        if is_float(item)
+    ]
+    if floats:
+        name, item = floats[0]
+        given = f"the float {item.value}" if type(item) is Const else "a float"
+        message = f"needs an integer for `{name}` but receives {given}"
+        help = "`/` always gives a float: divide with `//`, or convert with `int(...)`"
+        fractions = tuple(arguments[name] for name, _ in floats)
+        call.run.emit(ArgumentRejected(call, message, help, "TypeError", fractions))
+    return not floats
 
 
 def require_divisible(
