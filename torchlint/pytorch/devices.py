@@ -11,7 +11,7 @@ from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.library import function
-from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
+from torchlint.analysis.values import NONE, Const, Unknown, Value, constant, tick
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -55,6 +55,26 @@ CPU = Device(frozenset({"cpu"}))
 CUDA = Device(frozenset({"cuda"}))
 META = Device(frozenset({"meta"}))
 DEFAULT_DEVICE: Fact[Device | None] = Fact(CPU)
+INPUT_LABEL = "the input's device"
+_EITHER = "either"
+
+
+def input_device() -> Device:
+    """Wherever the caller of an entry point keeps an argument."""
+    return Device(frozenset(), ("input", tick()), INPUT_LABEL)
+
+
+def either_device(a: Device | None, b: Device | None) -> Device | None:
+    """The device of a tensor that is on `a` on one path, and on `b` on another."""
+    if a == b:
+        return a
+    if a is None or b is None or not (a.kinds and b.kinds):
+        return None
+    for one, other in ((a, b), (b, a)):
+        # Keeping an earlier join lets a loop settle.
+        if type(one.key) is tuple and one.key[0] == _EITHER and one.kinds >= other.kinds:
+            return one
+    return Device(a.kinds | b.kinds, (_EITHER, tick()))
 
 
 def default_device(run: Run) -> Device | None:

@@ -17,7 +17,8 @@ class Failure(Exception):
     """Raised by an operation's model. Subclasses carry what a rule needs for more than this.
 
     `message` follows the operation's name: "`fc1`" + " expects 400 features but receives 576".
-    `tensors` are the operands at fault, and `raises` is torch's exception.
+    `tensors` are the operands at fault, and `raises` is torch's exception. `doubt` says what
+    else it takes to fail, such as "on a machine with a GPU", and makes the finding a warning.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Failure(Exception):
         help: str = "",
         raises: str = "RuntimeError",
         sizes: Sequence[Size] = (),
+        doubt: str = "",
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -35,13 +37,20 @@ class Failure(Exception):
         self.rule = rule
         self.help = help
         self.raises = raises
+        self.doubt = doubt
         # The sizes in conflict, which tell whether it rests on likely values.
         self.sizes = tuple(sizes)
 
 
 def conflict(run: Run, a: Size, b: Size) -> bool:
     """Whether two sizes that must be equal are not, on every run or with the default options."""
+    if a == b:
+        return False
     gap = a - b
     if isinstance(gap, int):
         return gap != 0
     return (sizes.differ(a, b) or bool(sizes.likely(gap))) and not run.logic.constrains(gap)
+
+
+def show(shape: Sequence[Size]) -> str:
+    return f"[{', '.join(map(str, shape))}]"

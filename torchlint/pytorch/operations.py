@@ -12,29 +12,43 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
-from torchlint.analysis.values import NONE, Const, Unknown, Value, constant, tick
-from torchlint.pytorch.dtypes import COMPLEX, FLOATING
+from torchlint.analysis.values import NONE, TRUE, Unknown, Value, constant, tick
+from torchlint.pytorch.autocast import autocast_enabled
+from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
 from torchlint.pytorch.events import OperationApplied, OperationFailed
-from torchlint.pytorch.failures import Failure
+from torchlint.pytorch.failures import Failure, conflict, show
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import running_layer
 from torchlint.pytorch.names import FUNCTIONS, TENSOR_METHODS
-from torchlint.pytorch.tensor import TENSOR, Producer, Tensor, tensor_property
+from torchlint.pytorch.placement import check_devices, common_device
+from torchlint.pytorch.tensor import NDARRAY, TENSOR, Changes, Producer, Tensor, tensor_property
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 _DIFFERENTIABLE = frozenset({*FLOATING, *COMPLEX, None})
+_CLASSES = {cls.name: cls for cls in (TENSOR, NDARRAY)}
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_RESHAPE_IN_PLACE = frozenset({"squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "t"})
+_OPERATOR_NAMES = {
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "invert": "bitwise_not",
+    **{name: f"bitwise_{name}" for name in ("and", "or", "xor")},
+}
 
 
 class Operation(NativeFunction):
-    __slots__ = ("differentiable", "overwrites", "short_name")
+    """`same_device` says that its tensors must share a device, which the result is then on."""
+
+    __slots__ = ("differentiable", "overwrites", "same_device", "short_name")
 
     def __init__(
         self,
@@ -44,46 +58,103 @@ class Operation(NativeFunction):
         *,
         differentiable: bool = True,
         in_place: bool = False,
+        same_device: bool = True,
     ) -> None:
         super().__init__(name, handler, is_method=True)
         self.short_name = short_name
         self.differentiable = differentiable
         self.overwrites = in_place
+        self.same_device = same_device
 
     def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
         return BoundMethod(self, instance) if isinstance(instance, Tensor) else self
 
     def apply(self, call: Call) -> Value:
+        try:
+            return self._perform(call)
+        except Failure as failure:
+            return fail(call, self.short_name, failure)
+
+    def _perform(self, call: Call) -> Value:
         run = call.run
         started = tick()
-        try:
-            result = self.model.apply(call)
-        except Failure as failure:
-            run.node = call.site.node
-            run.emit(OperationFailed(self.short_name, call, failure, running_layer(run)))
-            return Unknown("an operation before it fails")
+        result = self.model.apply(self._normalised(call) if call.keywords or call.more_args else call)
         operands = [run.resolve(value) for value in (*call.args, *call.keywords.values())]
         inputs = tuple(tensors_in(run, operands))
-        in_place = self.overwrites or call.keywords.get("inplace") == Const(True)
         if result is None:
+            self._check_not_a_tuple(operands)
+            if isinstance(out := call.keywords.get("out"), Tensor):
+                out.update(run, shape=None, strides=None)
             result = Unknown(f"this use of `{self.short_name}` is not modelled")
-        outputs = [tensor for tensor in tensors_in(run, (result,)) if tensor.born > started]
-        for output in outputs:
-            self._finish(call, output, inputs, operands)
+        elif self.same_device and len(inputs) > 1:
+            check_devices(run, inputs)
+        for output in tensors_in(run, (result,)):
+            if output.born > started and output.producer is None and output not in inputs:
+                self._finish(call, output, inputs, operands)
+        in_place = self.overwrites or call.keywords.get("inplace") == TRUE
         if in_place and inputs and inputs[0] is operands[0]:
-            result = _overwrite(run, inputs[0], result)
+            result = _overwrite(run, inputs[0], result, self.short_name)
         run.emit(OperationApplied(self.short_name, call, inputs, result, in_place))
         return result
+
+    def _normalised(self, call: Call) -> Call:
+        """With torch's own keywords for NumPy's, and unknown star arguments as one open list."""
+        signature = self.model.signature
+        keywords = call.keywords
+        if ("axis" in keywords or "keepdims" in keywords) and not signature.takes_keywords:
+            keywords = {_NUMPY_KEYWORDS.get(name, name): v for name, v in keywords.items()}
+        if call.more_args and signature.takes_args and len(call.args) >= len(signature.positional):
+            args = (*call.args, ListValue((Unknown(),), complete=False))
+            return Call(call.run, call.site, args, keywords, False, call.more_keywords)
+        return Call(call.run, call.site, call.args, keywords, call.more_args, call.more_keywords)
+
+    def _check_not_a_tuple(self, operands: list[Value]) -> None:
+        wanted = dict(self.model.conversions)
+        for name, operand in zip(self.model.signature.positional, operands, strict=False):
+            if name in wanted and name in self.model.required and holds_tensors(operand):
+                raise tuple_failure(operand)
 
     def _finish(
         self, call: Call, output: Tensor, inputs: tuple[Tensor, ...], operands: list[Value]
     ) -> None:
-        if output.producer is None and output not in inputs:
-            output.origin = call.site
-            output.producer = Producer(self.short_name, inputs)
-            if output.requires_grad is None:
-                tracked = self.differentiable and output.dtype in _DIFFERENTIABLE
-                output.initialise(requires_grad=tracked and _tracks(call.run, inputs, operands))
+        output.origin = call.site
+        output.producer = Producer(self.short_name, inputs)
+        state = output.state
+        changes: Changes = {}
+        if state.requires_grad is None:
+            tracked = self.differentiable and state.dtype in _DIFFERENTIABLE
+            tracked = tracked and output.cls is not NDARRAY
+            changes["requires_grad"] = tracked and _tracks(call.run, inputs, operands)
+        if self.same_device and len(inputs) > 1:
+            changes["device"] = common_device(inputs)
+        # Autocast widens many results, and which ones depends on the device.
+        if state.dtype in HALF and self.same_device and autocast_enabled(call.run) is not False:
+            changes["dtype"] = None
+        output.initialise(**changes)
+
+
+def fail(call: Call, name: str, failure: Failure) -> Value:
+    """Tells the rules that an operation raises. Its result is unknown, so nothing else fails."""
+    run = call.run
+    if not failure.tensors or any(tensor.is_torch for tensor in failure.tensors):
+        run.node = call.site.node
+        run.emit(OperationFailed(name, call, failure, running_layer(run)))
+    return Unknown("an operation before it fails")
+
+
+def holds_tensors(value: Value) -> TypeGuard[TupleValue]:
+    """Whether this is a tuple of results, such as an RNN's."""
+    first = value.items[0] if isinstance(value, TupleValue) and value.items else None
+    return isinstance(first, Tensor) and first.is_torch
+
+
+def tuple_failure(value: TupleValue) -> Failure:
+    return Failure(
+        "needs a tensor but receives a tuple",
+        *(item for item in value.items[:1] if isinstance(item, Tensor)),
+        rule="tuple-as-tensor",
+        raises="TypeError",
+    )
 
 
 def _tracks(run: Run, inputs: tuple[Tensor, ...], operands: list[Value]) -> bool | None:
@@ -104,16 +175,42 @@ def _may_hide_tensor(run: Run, value: Value) -> bool:
     return isinstance(value, Unknown | Choice)
 
 
-def _overwrite(run: Run, target: Tensor, result: Value) -> Tensor:
+def _overwrite(run: Run, target: Tensor, result: Value, name: str) -> Tensor:
+    state = target.state
     if not isinstance(result, Tensor):
-        target.update(run, shape=None, requires_grad=target.requires_grad or None)
+        target.update(run, requires_grad=state.requires_grad or None)
+        if name in _RESHAPE_IN_PLACE or name.startswith(("resize", "set", "as_strided")):
+            target.update(run, shape=None, strides=None)
     elif result is not target:
-        tracked = target.requires_grad or result.requires_grad
-        if result.shape != target.shape:
-            target.update(run, shape=result.shape, strides=result.state.strides)
-        if tracked != target.requires_grad:
-            target.update(run, requires_grad=tracked)
+        new = result.state
+        if name in _RESHAPE_IN_PLACE:
+            target.update(run, shape=new.shape, strides=new.strides, tail=new.tail)
+        else:
+            _check_fits(run, target, result)
+        if not state.requires_grad and new.requires_grad not in (False, state.requires_grad):
+            target.update(run, requires_grad=new.requires_grad)
     return target
+
+
+def _check_fits(run: Run, target: Tensor, result: Tensor) -> None:
+    """An operation in place can neither grow its tensor nor change the kind of its numbers."""
+    old, new = target.shape, result.shape
+    if old is not None and new is not None and old != new:
+        pairs = zip(old, new, strict=False)
+        if len(new) > len(old) or any(a == 1 and conflict(run, a, b) for a, b in pairs):
+            raise Failure(
+                f"works in place, but its result {show(new)} does not fit in {show(old)}",
+                target,
+                help="compute a new tensor, as in `a = a + b`",
+                sizes=(*old, *new),
+            )
+    if target.dtype and result.dtype and category(result.dtype) > category(target.dtype):
+        raise Failure(
+            f"works in place, but its {result.dtype} result does not fit in {target.dtype}",
+            target,
+            rule="dtype-mismatch",
+            help="convert the tensor first, or compute a new one, as in `a = a / b`",
+        )
 
 
 def tensors_in(run: Run, values: Iterable[Value]) -> Iterator[Tensor]:
@@ -128,7 +225,9 @@ def tensors_in(run: Run, values: Iterable[Value]) -> Iterator[Tensor]:
             yield from (item for item in held if isinstance(item, Tensor))
 
 
-def operation(*names: str, differentiable: bool = True) -> Callable[[H], H]:
+def operation(
+    *names: str, differentiable: bool = True, same_device: bool = True
+) -> Callable[[H], H]:
     """Registers a model under each name.
 
     A bare name stands for torch's function, method and in-place method of that name. `F.relu` is
@@ -137,17 +236,33 @@ def operation(*names: str, differentiable: bool = True) -> Callable[[H], H]:
 
     def register(handler: H) -> H:
         for name in names:
-            short = name.rpartition(".")[2]
             for spelling in _spellings(name):
-                in_place = spelling.endswith("_") and not spelling.endswith("__")
+                owner, _, last = spelling.rpartition(".")
+                short, in_place = _meaning(last)
                 LIBRARY.values[spelling] = model = Operation(
-                    spelling, short, handler, differentiable=differentiable, in_place=in_place
+                    spelling,
+                    short,
+                    handler,
+                    differentiable=differentiable,
+                    in_place=in_place,
+                    same_device=same_device,
                 )
-                if spelling.startswith("torch.Tensor."):
-                    TENSOR.members[spelling.rpartition(".")[2]] = model
+                if owner in _CLASSES:
+                    _CLASSES[owner].members[last] = model
         return handler
 
     return register
+
+
+def _meaning(name: str) -> tuple[str, bool]:
+    """The short name of a function or special method, and whether it works in place."""
+    if not name.endswith("__"):
+        return name.removesuffix("_"), name.endswith("_")
+    name = name.strip("_")
+    in_place = name == "setitem" or (name[0] == "i" and name != "invert")
+    if name[0] in "ir" and name not in ("invert", "rshift"):
+        name = name[1:]
+    return _OPERATOR_NAMES.get(name, name), in_place
 
 
 def _spellings(name: str) -> list[str]:
@@ -178,7 +293,7 @@ class _UnmodelledMethods(Value):
     def item(self, run: Run, index: Value) -> Value:
         name = constant(index, str)
         in_place = name.endswith("_")
-        model = Operation(f"torch.Tensor.{name}", name.rstrip("_"), _unknown, in_place=in_place)
+        model = Operation(f"torch.Tensor.{name}", name.rstrip("_"), _unknown, in_place=in_place, same_device=False)
         return BoundMethod(model, self.tensor)
 
 

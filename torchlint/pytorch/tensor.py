@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Final, NamedTuple, TypedDict, Unpack
 
 from torchlint.analysis import sizes
 from torchlint.analysis.choices import Choice, options
@@ -14,7 +14,8 @@ from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import MISSING, Const, Elements, Entity, Unknown, Value
-from torchlint.pytorch.devices import Device
+from torchlint.pytorch.devices import Device, either_device, input_device
+from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.names import TENSOR_METHODS, TENSOR_PROPERTIES
 
 if TYPE_CHECKING:
@@ -26,8 +27,18 @@ Shape = tuple[Size, ...]
 TENSOR: Final = NativeClass("torch.Tensor")
 PARAMETER: Final = NativeClass("torch.nn.Parameter", TENSOR)
 NDARRAY: Final = NativeClass("numpy.ndarray")
+# The members that mean the same in torch and NumPy, for an array that may be of either.
+ANY_ARRAY: Final = NativeClass("<array>")
+NUMPY_ATTRIBUTES: Final = frozenset(
+    """T all any argmax argmin argsort clip conj cumprod cumsum data device diagonal dot dtype
+    flatten imag item max mean min ndim nonzero prod ravel real repeat reshape resize round shape
+    size sort squeeze std sum swapaxes take tolist trace transpose var view""".split()  # noqa: SIM905
+)
 
 _STATE: Final = object()
+# Marks a tensor that unseen code got as an argument, as opposed to inside a model.
+_PASSED: Final = object()
+_ENTRY_ARGUMENT: Final = "it is a parameter, and no call gives it"
 _BINARY = {
     "+": "add",
     "-": "sub",
@@ -59,6 +70,8 @@ class State(NamedTuple):
     requires_grad: bool | None = None
     # In elements; None where the layout is unknown, and () for a contiguous tensor.
     strides: Shape | None = None
+    # The last sizes of a tensor whose rank is unknown.
+    tail: Shape = ()
 
 
 class Changes(TypedDict, total=False):
@@ -67,6 +80,7 @@ class Changes(TypedDict, total=False):
     device: Device | None
     requires_grad: bool | None
     strides: Shape | None
+    tail: Shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,22 +113,33 @@ class Tensor(Entity):
         self.reason: str | None = None
 
     def __repr__(self) -> str:
-        shape = "..." if self.shape is None else ", ".join(map(str, self.shape))
-        return f"{self.dtype or 'Tensor'}[{shape}]"
+        dimensions = ["..."] * (self.shape is None) + [str(size) for size in self.trailing]
+        return f"{self.dtype or 'Tensor'}[{', '.join(dimensions)}]"
 
     @property
     def state(self) -> State:
         stored = self.slots[_STATE]
         if type(stored) is not _Stored:
             return State()
-        if self.cls is PARAMETER and has_escaped(self):
-            # Unseen code may have moved, cast or frozen the model.
-            return State(stored.state.shape)
-        return stored.state
+        state = stored.state
+        if len(self.slots) == 1 or not has_escaped(self):
+            return state
+        # Unseen code may have moved, cast or frozen the model that holds it.
+        if self.cls is PARAMETER:
+            return State(state.shape, tail=state.tail)
+        if _PASSED in self.slots or self.cls is NDARRAY:
+            return state
+        return state._replace(device=None, dtype=None if state.dtype in FLOATING else state.dtype)
 
     @property
     def shape(self) -> Shape | None:
         return self.state.shape
+
+    @property
+    def trailing(self) -> Shape:
+        """The last sizes that are known: all of them if the rank is."""
+        state = self.state
+        return state.tail if state.shape is None else state.shape
 
     @property
     def rank(self) -> int | None:
@@ -141,12 +166,38 @@ class Tensor(Entity):
         """A new tensor with this one's shape, dtype and device, but for `changes`."""
         state = self.state
         known: Changes = {"shape": state.shape, "dtype": state.dtype, "device": state.device}
+        if "shape" not in changes:
+            known["tail"] = state.tail
         result = Tensor(TENSOR if self.cls is PARAMETER else self.cls, **(known | changes))
         result.reason = self.reason
         return result
 
+    def resized(self, trailing: Iterable[Size], **changes: Unpack[Changes]) -> Tensor:
+        """Like `like`, with other sizes in the place of `trailing`."""
+        if self.shape is None:
+            changes["shape"], changes["tail"] = None, tuple(trailing)
+        else:
+            changes["shape"] = tuple(trailing)
+        return self.like(**changes)
+
+    def leading_size(self, run: Run, axis: int) -> Size:
+        """The size of an axis counted from the front, where the rank is unknown."""
+        return run.derived("size", self, axis).size()
+
+    def assume_rank(self, run: Run, rank: int) -> Shape | None:
+        """Learns the rank from a use that needs it. Gives the shape, if it has that rank."""
+        state = self.state
+        if state.shape is not None or len(state.tail) > rank:
+            return state.shape if self.rank == rank else None
+        leading = (self.leading_size(run, axis) for axis in range(rank - len(state.tail)))
+        shape = (*leading, *state.tail)
+        self.update(run, shape=shape)
+        return shape
+
     def update(self, run: Run, **changes: Unpack[Changes]) -> None:
         """Changes this tensor, or what is known of it, on the current path."""
+        if "shape" in changes:
+            changes.setdefault("tail", ())
         run.heap.write(self, _STATE, _Stored(self.state._replace(**changes)))
 
     def initialise(self, **changes: Unpack[Changes]) -> None:
@@ -154,7 +205,7 @@ class Tensor(Entity):
         self.slots[_STATE] = _Stored(self.state._replace(**changes))
 
     def _member(self, run: Run, name: str) -> Value:
-        cls = self.cls or TENSOR
+        cls = self.cls or (ANY_ARRAY if name in NUMPY_ATTRIBUTES else TENSOR)
         return cls.find(run, name).bind(run, self, cls)
 
     def _special(self, run: Run, name: str, *args: Value) -> Value | None:
@@ -191,13 +242,17 @@ class Tensor(Entity):
         self._special(run, "__setitem__", index, value)
 
     def elements(self, run: Run) -> Elements:
-        return Elements(sample=lambda turn: self.item(run, Const(0)))
+        return Elements(sample=lambda turn: self._row(run))
 
     def unpack(self, run: Run, count: int) -> list[Value]:
-        return [self.item(run, Const(0)) for _ in range(count)]
+        return [self._row(run) for _ in range(count)]
+
+    def _row(self, run: Run) -> Value:
+        is_empty = self.shape is not None and self.shape[:1] in ((), (0,))
+        return Unknown() if is_empty else self.item(run, Const(0))
 
     def length(self, run: Run) -> Value:
-        return run.number(self.shape[0]) if self.shape else run.derived("len", self)
+        return number(run, self.shape[0] if self.shape else self.leading_size(run, 0))
 
     def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
         return self._special(run, f"__{'r' * reflected}{_BINARY[operator]}__", other) or Unknown()
@@ -228,16 +283,32 @@ class Tensor(Entity):
     def references(self) -> Iterable[Value]:
         return ()
 
+    def on_escape(self, run: Run) -> None:
+        if _PASSED not in self.slots:
+            run.heap.write(self, _PASSED, Const(True))
+
+
+def number(run: Run, size: Size) -> Value:
+    """A tensor's size as a value."""
+    return run.number(size)
+
 
 def _common(a: State, b: State) -> State:
     """What holds in both states."""
     if a == b:
         return a
-    shape = None
-    if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
-        shape = tuple(x if x == y else sizes.fresh() for x, y in zip(a.shape, b.shape, strict=True))
-    rest: list[Any] = [x if x == y else None for x, y in zip(a[1:], b[1:], strict=True)]
-    return State(shape, *rest)
+    left, right = (state.tail if state.shape is None else state.shape for state in (a, b))
+    pairs = zip(reversed(left), reversed(right), strict=False)
+    common = tuple(x if x == y else sizes.fresh() for x, y in pairs)[::-1]
+    same_rank = a.shape is not None and b.shape is not None and len(left) == len(right)
+    return State(
+        common if same_rank else None,
+        a.dtype if a.dtype == b.dtype else None,
+        either_device(a.device, b.device),
+        a.requires_grad if a.requires_grad == b.requires_grad else None,
+        a.strides if a.strides == b.strides and (a.shape == b.shape or not a.strides) else None,
+        () if same_rank else common,
+    )
 
 
 def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tensor | None:
@@ -252,7 +323,8 @@ def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tenso
         return Tensor(cls) if any(isinstance(o, Tensor | Unknown) for o in options(value)) else None
     if not isinstance(value, Unknown):
         return None
-    tensor = Tensor(cls)
+    is_argument = value.reason == _ENTRY_ARGUMENT and value.name and not value.parent
+    tensor = Tensor(cls, device=input_device() if is_argument and not value.slots else None)
     tensor.reason = value.reason
     if type(value) is Unknown:
         run.learn(value, tensor)
@@ -279,4 +351,4 @@ def tensor_property(
 
 
 LIBRARY.conversions["Tensor"] = as_tensor
-LIBRARY.annotations.append(lambda run, kind, node: Tensor() if kind is TENSOR else None)
+LIBRARY.annotations.append(lambda run, kind, node: Tensor(device=input_device()) if kind is TENSOR else None)

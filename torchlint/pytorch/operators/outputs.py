@@ -1,0 +1,25 @@
+"""Tuples that operations return, which users often take for one tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Value
+from torchlint.pytorch.operations import fail, holds_tensors, tuple_failure
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class Outputs(TupleValue):
+    origin: Site | None = field(default=None, compare=False)
+
+    def item(self, run: Run, index: Value) -> Value:
+        if isinstance(index, TupleValue) and holds_tensors(self):
+            return fail(Call(run, run.here(), (self, index), {}), "getitem", tuple_failure(self))
+        return TupleValue.item(self, run, index)
