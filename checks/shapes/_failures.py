@@ -55,7 +55,11 @@ def subject(event: OperationFailed) -> str:
     if isinstance(site.node, ast.Call):
         callee = site.node.func
         is_chained = isinstance(callee, ast.Attribute) and not _is_path(callee)
-        return callee.attr if is_chained and isinstance(callee, ast.Attribute) else site.at(callee).text
+        return (
+            callee.attr
+            if is_chained and isinstance(callee, ast.Attribute)
+            else site.at(callee).text
+        )
     return site.text
 
 
@@ -72,7 +76,11 @@ def operand_site(event: OperationFailed, run: Run, tensor: Tensor) -> Site | Non
             nodes = [receiver, *args]
         case ast.Call(_, args):
             nodes = args
-        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right) | ast.Compare(left, _, [right]):
+        case (
+            ast.BinOp(left, _, right)
+            | ast.AugAssign(left, _, right)
+            | ast.Compare(left, _, [right])
+        ):
             nodes = [left, right]
         case ast.Subscript(value, index):
             nodes = [value, index]

@@ -20,6 +20,7 @@ from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
 from torchlint.analysis.values import NONE, TRUE, Unknown, Value, constant, tick
 from torchlint.pytorch.autocast import autocast_enabled
+from torchlint.pytorch.autograd.overwrites import record_overwrite
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
 from torchlint.pytorch.events import OperationApplied, OperationFailed
 from torchlint.pytorch.failures import Failure, conflict, show
@@ -78,7 +79,9 @@ class Operation(NativeFunction):
     def _perform(self, call: Call) -> Value:
         run = call.run
         started = tick()
-        result = self.model.apply(self._normalised(call) if call.keywords or call.more_args else call)
+        result = self.model.apply(
+            self._normalised(call) if call.keywords or call.more_args else call
+        )
         operands = [run.resolve(value) for value in (*call.args, *call.keywords.values())]
         inputs = tuple(tensors_in(run, operands))
         if result is None:
@@ -91,11 +94,16 @@ class Operation(NativeFunction):
         for output in tensors_in(run, (result,)):
             if output.born > started and output.producer is None and output not in inputs:
                 self._finish(call, output, inputs, operands)
-        in_place = self.overwrites or call.keywords.get("inplace") == TRUE
+        in_place = self.overwrites or self._inplace_argument(call) == TRUE
         if in_place and inputs and inputs[0] is operands[0]:
+            record_overwrite(run, call.site, self.short_name, inputs)
             result = _overwrite(run, inputs[0], result, self.short_name)
         run.emit(OperationApplied(self.short_name, call, inputs, result, in_place))
         return result
+
+    def _inplace_argument(self, call: Call) -> Value:
+        names = self.model.signature.positional
+        return call.argument(names.index("inplace"), "inplace") if "inplace" in names else NONE
 
     def _normalised(self, call: Call) -> Call:
         """With torch's own keywords for NumPy's, and unknown star arguments as one open list."""
@@ -293,7 +301,9 @@ class _UnmodelledMethods(Value):
     def item(self, run: Run, index: Value) -> Value:
         name = constant(index, str)
         in_place = name.endswith("_")
-        model = Operation(f"torch.Tensor.{name}", name.rstrip("_"), _unknown, in_place=in_place, same_device=False)
+        model = Operation(
+            f"torch.Tensor.{name}", name.rstrip("_"), _unknown, in_place=in_place, same_device=False
+        )
         return BoundMethod(model, self.tensor)
 
 

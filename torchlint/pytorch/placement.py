@@ -79,9 +79,7 @@ def on_this_path(run: Run, device: Device | None) -> Device | None:
 
 def _branches_on_device(run: Run) -> bool:
     """Whether a test that leads here may have ruled the GPU out."""
-    tests = (
-        site.source.segment(getattr(site.node, "test", site.node)) for site, _ in run.branches
-    )
+    tests = (site.source.segment(getattr(site.node, "test", site.node)) for site, _ in run.branches)
     return any(word in test.lower() for test in tests for word in _DEVICE_WORDS)
 
 

@@ -351,4 +351,6 @@ def tensor_property(
 
 
 LIBRARY.conversions["Tensor"] = as_tensor
-LIBRARY.annotations.append(lambda run, kind, node: Tensor(device=input_device()) if kind is TENSOR else None)
+LIBRARY.annotations.append(
+    lambda run, kind, node: Tensor(device=input_device()) if kind is TENSOR else None
+)

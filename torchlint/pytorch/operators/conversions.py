@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 CASTS = {
-    **{name: dtype for name, dtype in ALIASES.items()},
-    **{"bool": "bool", "bfloat16": "bfloat16", "byte": "uint8", "char": "int8"},
+    **ALIASES,
+    "bool": "bool", "bfloat16": "bfloat16", "byte": "uint8", "char": "int8",
 }
 
 
@@ -168,7 +168,9 @@ def requires_grad_(call: Call, input: Tensor, requires_grad: Value = TRUE) -> Va
 
 
 @operation("torch.autograd.Variable", "torch.autograd.variable.Variable", differentiable=False)
-def variable(call: Call, data: Value, requires_grad: Value = FALSE, **options: Value) -> Value | None:
+def variable(
+    call: Call, data: Value, requires_grad: Value = FALSE, **options: Value
+) -> Value | None:
     tensor = as_tensor(call.run, data)
     if tensor is None:
         return None

@@ -88,7 +88,9 @@ def randperm(call: Call, n: Value, **options: Value) -> Value | None:
 
 
 @operation("torch.normal")
-def normal(call: Call, mean: Value, std: Value = NONE, size: Value = NONE, **options: Value) -> Value | None:
+def normal(
+    call: Call, mean: Value, std: Value = NONE, size: Value = NONE, **options: Value
+) -> Value | None:
     if size != NONE:
         return made(call, read_sizes(call.run, (size,)), default_dtype(call.run), options)
     return mean.like() if isinstance(mean, Tensor) and is_number(std) else None
@@ -106,7 +108,9 @@ def linspace(call: Call, start: Value, end: Value, steps: Value, **options: Valu
 
 
 @operation("torch.hann_window", "torch.hamming_window")
-def window(call: Call, window_length: Value, periodic: Value = NONE, **options: Value) -> Value | None:
+def window(
+    call: Call, window_length: Value, periodic: Value = NONE, **options: Value
+) -> Value | None:
     return made(call, (read_size(window_length),), default_dtype(call.run), options)
 
 
@@ -118,13 +122,18 @@ def arange(
     return made(call, (count,), dtype, options)
 
 
-def read_range(start: Value, end: Value, step: Value, floats: str | None) -> tuple[Size, str | None]:
+def read_range(
+    start: Value, end: Value, step: Value, floats: str | None
+) -> tuple[Size, str | None]:
     """The length and dtype of a range."""
     if end == NONE:
         start, end = NONE, start
     start, step = Const(0) if start == NONE else start, Const(1) if step == NONE else step
     bounds = (start, end, step)
-    first, last, stride = (constant(bound, int) if bound.size() is not None else constant(bound, float) for bound in bounds)
+    first, last, stride = (
+        constant(bound, int) if bound.size() is not None else constant(bound, float)
+        for bound in bounds
+    )
     has_float = any(constant(bound, float) is not None for bound in bounds)
     if None not in (first, last, stride) and stride and math.isfinite((last - first) / stride):
         return max(math.ceil((last - first) / stride), 0), floats if has_float else "int64"
@@ -133,7 +142,11 @@ def read_range(start: Value, end: Value, step: Value, floats: str | None) -> tup
     return (read_size(end) - read_size(start) + stride - 1) // stride, None
 
 
-@operation(*(f"torch.{fill}_like" for fill in ("zeros", "ones", "empty", "rand", "randn")), differentiable=False, same_device=False)
+@operation(
+    *(f"torch.{fill}_like" for fill in ("zeros", "ones", "empty", "rand", "randn")),
+    differentiable=False,
+    same_device=False,
+)
 @operation("torch.full_like", "torch.randint_like", differentiable=False, same_device=False)
 def filled_like(call: Call, input: Tensor, *fill: Value, **options: Value) -> Value | None:
     result = made(call, input.shape, input.dtype, options, input)
@@ -150,7 +163,9 @@ def new_filled(call: Call, input: Tensor, *size: Value, **options: Value) -> Val
 
 
 @operation("Tensor.new_full", same_device=False)
-def new_full(call: Call, input: Tensor, size: Value, fill_value: Value, **options: Value) -> Value | None:
+def new_full(
+    call: Call, input: Tensor, size: Value, fill_value: Value, **options: Value
+) -> Value | None:
     return made(call, read_sizes(call.run, (size,)), input.dtype, options, input)
 
 
@@ -180,7 +195,9 @@ def from_numpy(call: Call, array: Value) -> Value:
     return result
 
 
-def read_data(run: Run, data: Value, floats: str | None, depth: int = 0) -> tuple[Shape | None, str | None]:
+def read_data(
+    run: Run, data: Value, floats: str | None, depth: int = 0
+) -> tuple[Shape | None, str | None]:
     """The shape and dtype of a number, an array, or nested sequences of them."""
     data = run.resolve(data)
     if isinstance(data, Tensor):

@@ -181,7 +181,9 @@ def _check_index_devices(run: Run, input: Tensor, subscript: Value) -> None:
 
 @operation("Tensor.__getitem__", "numpy.ndarray.__getitem__", same_device=False)
 def getitem(call: Call, input: Tensor, index: Value) -> Value:
-    if not input.is_torch and (constant(index, str) is not None or input.cls is None and input.shape is None):
+    if not input.is_torch and (
+        constant(index, str) is not None or (input.cls is None and input.shape is None)
+    ):
         return Unknown(input.reason)
     _check_index_devices(call.run, input, index)
     return indexed(call.run, input, index)

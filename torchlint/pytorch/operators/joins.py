@@ -108,7 +108,9 @@ def cat(call: Call, tensors: Value, dim: Value = _FIRST) -> Tensor:
     axis = locate(ranked[0], dim) or 0
     shape = _common_shape(call.run, ranked, axis)
     back = axis - len(shape)
-    shape[axis] = sum(p.trailing[back] if -back <= len(p.trailing) else sizes.fresh() for p in filled)
+    shape[axis] = sum(
+        p.trailing[back] if -back <= len(p.trailing) else sizes.fresh() for p in filled
+    )
     return _joined(parts, shape)
 
 
@@ -205,7 +207,9 @@ def chunk(call: Call, input: Tensor, chunks: Value, dim: Value = _FIRST) -> Valu
 
 
 @operation("tensor_split", same_device=False)
-def tensor_split(call: Call, input: Tensor, indices_or_sections: Value, dim: Value = _FIRST) -> Value:
+def tensor_split(
+    call: Call, input: Tensor, indices_or_sections: Value, dim: Value = _FIRST
+) -> Value:
     axis = locate(input, dim)
     total = None if axis is None else input.trailing[axis]
     numbers = read_integers(call.run, (indices_or_sections,))
@@ -232,7 +236,9 @@ def unbind(call: Call, input: Tensor, dim: Value = _FIRST) -> Value:
 
 @operation("torch.meshgrid")
 def meshgrid(call: Call, *tensors: Value, indexing: Value = NONE) -> Value | None:
-    items = tensors if isinstance(tensors[:1] and tensors[0], Tensor) else items_of(call.run, tensors)
+    items = (
+        tensors if isinstance(tensors[:1] and tensors[0], Tensor) else items_of(call.run, tensors)
+    )
     parts, complete = _parts(call.run, TupleValue(tuple(items or ())))
     if not parts or not complete or type(indexing) is not Const:
         return None

@@ -116,14 +116,30 @@ def outer(call: Call, input: Tensor, vec2: Tensor) -> Value:
 
 
 @operation("addmm")
-def addmm(call: Call, input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Value = NONE, alpha: Value = NONE) -> Value:
+def addmm(
+    call: Call,
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    *,
+    beta: Value = NONE,
+    alpha: Value = NONE,
+) -> Value:
     product = mm(call, mat1, mat2)
     require_fit(call.run, input, product)
     return product
 
 
 @operation("baddbmm")
-def baddbmm(call: Call, input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Value = NONE, alpha: Value = NONE) -> Value:
+def baddbmm(
+    call: Call,
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *,
+    beta: Value = NONE,
+    alpha: Value = NONE,
+) -> Value:
     return bmm(call, batch1, batch2)
 
 

@@ -153,7 +153,9 @@ def mode(call: Call, input: Tensor, dim: Value = _LAST, keepdim: Value = FALSE) 
 
 
 @operation("kthvalue")
-def kthvalue(call: Call, input: Tensor, k: Value, dim: Value = _LAST, keepdim: Value = FALSE) -> Value:
+def kthvalue(
+    call: Call, input: Tensor, k: Value, dim: Value = _LAST, keepdim: Value = FALSE
+) -> Value:
     return mode(call, input, dim, keepdim)
 
 
@@ -179,7 +181,12 @@ def topk(
 
 @operation("sort", "cummax", "cummin")
 def sort(
-    call: Call, input: Tensor, dim: Value = _LAST, descending: Value = FALSE, *, stable: Value = NONE
+    call: Call,
+    input: Tensor,
+    dim: Value = _LAST,
+    descending: Value = FALSE,
+    *,
+    stable: Value = NONE,
 ) -> Value:
     locate(input, dim)
     return _with_indices(call, input.like())
@@ -187,7 +194,12 @@ def sort(
 
 @operation("argsort", differentiable=False)
 def argsort(
-    call: Call, input: Tensor, dim: Value = _LAST, descending: Value = FALSE, *, stable: Value = NONE
+    call: Call,
+    input: Tensor,
+    dim: Value = _LAST,
+    descending: Value = FALSE,
+    *,
+    stable: Value = NONE,
 ) -> Value:
     locate(input, dim)
     return input.like(dtype="int64")

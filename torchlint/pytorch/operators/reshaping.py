@@ -91,7 +91,9 @@ def _viewed(run: Run, input: Tensor, new: Shape | None) -> Tensor:
 
 
 @operation("Tensor.view")
-def view(call: Call, input: Tensor, *shape: Value, size: Value = NONE, dtype: Value = NONE) -> Value:
+def view(
+    call: Call, input: Tensor, *shape: Value, size: Value = NONE, dtype: Value = NONE
+) -> Value:
     new = read_sizes(call.run, shape or (size,))
     if new is None and len(shape) < 2 and size == NONE:
         # One argument that is no shape may be a dtype, which reinterprets the bytes.
