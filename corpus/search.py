@@ -24,17 +24,26 @@ _VARIABLE_PARTS = [
         r"\btorch\.(?:cuda|mps)\.\w+tensor\b": " on_gpu dtype ",
         r"\btorch\.(?:\w+tensor|b?float\d*|u?int\d+|long|bool)\b": " dtype ",
         r"\b(?:c10::)?(?:double|b?float\d*|half|long|u?int\d+)\b": " dtype ",
+        r"(?<=')\w+loss(?=' object)": "a_loss",
         r"\b(?:cuda|mps|xpu):\d+": " cuda ",
         r"\b(conv(?:_transpose)?|\w*pool|\w*norm)\dd\b": r" \1 ",
         r"\b\d+-?d\b|\b\d+-dimensional\b": " n_dimensional ",
         r"torch\.size|\b\d+(?: ?x ?\d+)+\b|\b\d[\d.]*\w{0,2}\b": " ",
     }.items()
 ]
-_EXCEPTION = re.compile(r"\b(?:\w+\.)*(\w*(?:error|warning|exception)):")
+# By itself, only a rare exception tells something, as `NotImplementedError` does.
+_EXCEPTION = re.compile(
+    r"\b(?:\w+\.)*\w*(?:error|warning|exception):(?=\s*\S)"
+    r"|\b(?:runtime|value|type|index|key|attribute)error\b"
+)
 _NAME = re.compile(r"""(?<!\w)'[\w.]+'|"[\w.]+"|\[[a-z]\w*\]""")
 _WORD = re.compile(r"[a-z_]\w+")
 _LONGEST_TEXT = 600
-# A quoted name is the user's own, unless both texts have it.
+# A quoted name is the user's own and tells little, unless it is one of these.
+_TELLING_NAME = re.compile(
+    r"tuple|list|dict|str|int|dtype|nonetype|\w*(?:function|method)|generator|tensor|ndarray|numpy"
+    r"|ordereddict|_?incompatiblekeys|\w*dataparallel|_modules|return_types|torch\w*|a_loss"
+)
 _NAME_WEIGHT = 0.1
 # How far each kind of text is trusted to be the mistake's own error.
 _ERROR, _QUOTED_ERROR, _TITLE, _SUMMARY = 1.0, 0.95, 0.8, 0.7
@@ -56,8 +65,7 @@ class _Text(NamedTuple):
 
 def normalise(message: str) -> str:
     """A message without its exception, numbers, shapes, types, devices and paths."""
-    text = message[:_LONGEST_TEXT].lower()
-    text = _EXCEPTION.sub(" ", text).strip() or text
+    text = _EXCEPTION.sub(" ", message[:_LONGEST_TEXT].lower())
     for pattern, word in _VARIABLE_PARTS:
         text = pattern.sub(word, text)
     return " ".join(_WORD.findall(text))
@@ -67,7 +75,8 @@ def _text(message: str) -> _Text:
     normal = normalise(message)
     unquoted = normalise(_NAME.sub(" ", message[:_LONGEST_TEXT]))
     words = frozenset(normal.split())
-    return _Text(normal, words, words.difference(unquoted.split()))
+    names = (w for w in words.difference(unquoted.split()) if not _TELLING_NAME.fullmatch(w))
+    return _Text(normal, words, frozenset(names))
 
 
 class Index:
@@ -102,7 +111,7 @@ class Index:
         common = query.words & known.words
         if len(common) < min(2, max(len(query.words), len(known.words))) or not common:
             return 0
-        shared = self._weight(common)
+        shared = self._weight(common, query.names)
         shares = [
             shared / (shared + self._weight(text.words - common, text.names))
             for text in (query, known)
@@ -112,7 +121,7 @@ class Index:
         order = fuzz.partial_ratio(query.normal, known.normal) / 100
         return float(100 * overlap * (0.6 + 0.4 * order))
 
-    def _weight(self, words: frozenset[str], names: frozenset[str] = frozenset()) -> float:
+    def _weight(self, words: frozenset[str], names: frozenset[str]) -> float:
         return math.fsum(
             self._weights.get(word, self._unknown_weight) * (_NAME_WEIGHT if word in names else 1)
             for word in words

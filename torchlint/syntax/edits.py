@@ -19,7 +19,6 @@ Splice = tuple[int, int, str]
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_JSON = json.JSONDecoder()
 
 
 def apply_edits(path: Path, data: bytes, edits: Edits) -> bytes:
@@ -110,14 +109,15 @@ def _members(text: str, start: int) -> dict[notebooks.Key, tuple[int, int]]:
         between = _BETWEEN_VALUES.match(text, offset)
         return between.end() if between else offset
 
+    decoder = notebooks.decoder_for(text)
     found: dict[notebooks.Key, tuple[int, int]] = {}
     offset = skip(start + 1)
     while text[offset] not in "]}":
         key: notebooks.Key = len(found)
         if text[start] == "{":
-            key, offset = _JSON.raw_decode(text, offset)
+            key, offset = decoder.raw_decode(text, offset)
             offset = skip(offset)
-        found[key] = offset, _JSON.raw_decode(text, offset)[1]
+        found[key] = offset, decoder.raw_decode(text, offset)[1]
         offset = skip(found[key][1])
     return found
 

@@ -15,7 +15,7 @@ MOST_NESTING = 2_000
 
 # Python builds its tree by recursion in C, which a raised recursion limit no longer protects.
 # This many levels fit in a small thread's stack.
-_SAFE_NESTING = 8_000
+SAFE_NESTING = 8_000
 _CHAINING = "+-*/%@&|^<>.(["
 _SEPARATORS = frozenset({",", ";", "="})
 
@@ -33,8 +33,8 @@ def too_deep(row: int) -> Refusal:
 
 def check_before_parsing(text: str) -> None:
     """Refuses what could overflow the parser's stack."""
-    if sum(map(text.count, _CHAINING)) > _SAFE_NESTING:
-        offset = find_long_chain(text, _SAFE_NESTING)
+    if sum(map(text.count, _CHAINING)) > SAFE_NESTING:
+        offset = find_long_chain(text, SAFE_NESTING)
         if offset is not None:
             raise too_deep(text.count("\n", 0, offset) + 1)
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import json.scanner
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
+from torchlint.syntax import limits
 from torchlint.syntax.problems import Refusal
 
 Key = str | int
@@ -39,11 +41,19 @@ def code_cells(text: str) -> list[CodeCell]:
     return found
 
 
+def decoder_for(text: str) -> json.JSONDecoder:
+    """The fast decoder recurses in C, so it gets only what cannot overflow the stack."""
+    decoder: Any = json.JSONDecoder()
+    if text.count("[") + text.count("{") > limits.SAFE_NESTING:
+        decoder.scan_once = vars(json.scanner)["py_make_scanner"](decoder)
+    return cast(json.JSONDecoder, decoder)
+
+
 def _load(text: str) -> Any:
     if text.startswith("version https://git-lfs"):
         raise _malformed("it is a Git LFS pointer; run `git lfs pull`")
     try:
-        return json.loads(text)
+        return decoder_for(text).decode(text)
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
         raise _malformed(f"its JSON is broken: {cause}") from None

@@ -1,0 +1,65 @@
+"""The discussions are valid data, every rule has some, and the rule pages show them."""
+
+import re
+
+import pytest
+
+from scripts import generate_rule_pages
+from torchlint import corpus
+from torchlint.checks import all_rules
+from torchlint.engine.explain import brief, escape
+from torchlint.engine.why import known_topics
+
+FOUNDING_THREADS = {
+    "optimizer-before-move": 70564,
+    "wrapper-attribute": 70250,
+    "saved-tensors-missing": 92605,
+    "layer-in-forward": 118258,
+    "conv-input-rank": 115876,
+}
+THREAD = re.compile(r"https://discuss\.pytorch\.org/t/(?:[\w%-]*[a-z][\w%-]*/)?(\d+)(?:/\d+)?")
+
+
+@pytest.mark.parametrize("topic", known_topics().values(), ids=known_topics())
+def test_discussions_are_valid(topic):
+    assert topic.summary and topic.remedy and topic.discussions
+    pages = []
+    for discussion in topic.discussions:
+        assert re.fullmatch(r"https://[\w.-]+/[^\s<>]*", discussion.url)
+        assert discussion.title.strip() and discussion.title.isprintable()
+        assert discussion.evidence in ("read", "excerpt", "cited", "listed")
+        assert isinstance(discussion.background, bool)
+        assert isinstance(discussion.summary, str) and isinstance(discussion.error, str)
+        thread = THREAD.fullmatch(discussion.url)
+        assert thread or "discuss.pytorch.org" not in discussion.url
+        pages.append(thread[1] if thread else discussion.url)
+    assert len(set(pages)) == len(pages)
+
+
+def test_all_data_belongs_to_a_rule_or_a_topic():
+    names = {path.stem for path in corpus.FOLDER.iterdir()} | set(corpus.messages())
+    assert names <= set(all_rules())
+    assert not {topic.name for topic in corpus.topics()} & set(all_rules())
+
+
+@pytest.mark.parametrize(("rule", "thread"), FOUNDING_THREADS.items())
+def test_a_founding_rule_links_its_thread_first(rule, thread):
+    first, *others = corpus.discussions_of(rule)
+    assert first.url.endswith(f"/{thread}")
+    assert len(others) >= 2
+
+
+def test_the_hover_says_why_and_links_the_discussion():
+    rule = all_rules()["layer-in-forward"]
+    text = brief(rule)
+    assert "\nEach call of `forward`" in text
+    assert f"]({corpus.discussions_of(rule.name)[0].url})" in text
+
+
+def test_a_title_stays_text():
+    assert escape("[a](b) <i>\n__init__") == r"\[a\](b) \<i\> \_\_init\_\_"
+
+
+def test_the_rule_pages_are_current():
+    written = {path.name: path.read_text("utf-8") for path in generate_rule_pages.FOLDER.glob("*")}
+    assert written == generate_rule_pages.pages(), "run python scripts/generate_rule_pages.py"
