@@ -1,4 +1,4 @@
-"""The fixes of the rules about layers: real torch rejects each program before, and runs it after."""
+"""The layer rules' fixes: real torch rejects each program before, and runs it after."""
 
 import pytest
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 
-from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.run import Run
@@ -26,36 +24,10 @@ def name_of(call: Call, layer: ModuleCall | None) -> str:
     return layer.name if layer else call.callee.text
 
 
-def described(tensor: Tensor) -> str:
-    """Like its `repr`, with the sizes that the default options give."""
-    known = tuple(map(shown, tensor.trailing))
-    return repr(
-        tensor.like(shape=None, tail=known) if tensor.shape is None else tensor.like(shape=known)
-    )
-
-
-def built_with(layer: ModuleCall | None, what: str) -> Note:
-    site = layer.module.origin if layer else None
-    return Note(site, f"`{layer.name if layer else ''}` is built {what}")
-
-
-def sources(tensor: Tensor, at: Site) -> Iterator[Note]:
-    """Where the tensor took its shape, and where the data that it stems from entered."""
-    line = [earlier for earlier in ancestry(tensor) if earlier.origin and earlier.trailing]
-    same = line[: next((i for i, t in enumerate(line) if t.trailing != tensor.trailing), None)]
-    if same and same[-1].origin and same[-1].origin.node is not at.node:
-        yield Note(same[-1].origin, f"this gives {described(same[-1])}")
-    if len(line) > len(same) and line[-1].origin and line[-1].origin.node is not at.node:
-        yield Note(line[-1].origin, f"it starts as {described(line[-1])}")
-
-
-def defaults_used(*involved: Size) -> str:
-    """The end of a message that rests on the default values of options."""
-    if len(involved) == 2 and sizes.differ(*involved):
-        return ""
-    symbols = (s for size in involved for s in sizes.symbols(size) if s.likely is not None)
-    values = dict.fromkeys(f"{s.name} = {s.likely}" for s in symbols if s.name)
-    return f" (with the default {', '.join(values)})" if values else ""
+def built_with(layer: ModuleCall | None, parameter: str, size: Size | None) -> list[Note]:
+    if layer is None or size is None:
+        return []
+    return [Note(layer.module.origin, f"`{layer.name}` is built with {parameter}={shown(size)}")]
 
 
 def written_arguments(call: Call) -> list[tuple[ast.expr, Value]]:

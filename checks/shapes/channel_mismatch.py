@@ -2,15 +2,12 @@ from collections.abc import Iterator
 
 from torchlint.analysis.run import Run
 from torchlint.checks.rule import Report, Rule
+from torchlint.checks.shapes._failures import explain
 from torchlint.checks.shapes._layers import (
     appending,
     built_with,
-    defaults_used,
-    described,
     handed_in,
-    name_of,
     resizing,
-    sources,
 )
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationFailed
@@ -84,31 +81,18 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
         return
     input, (expected, received) = failure.tensors[0], failure.sizes
     parameter = _PARAMETERS.get(event.operation, "in_channels")
-    message = f"`{name_of(event.call, event.layer)}` {failure.message}"
-    permutation = _PERMUTATIONS.get(input.rank or 0) if parameter != "normalized_shape" else None
-    is_last = shown(input.trailing[-1]) == shown(expected) and not _comes_from_convolution(input)
-    if permutation and is_last:
-        message += ": its input has the channels last"
+    is_in_place = _comes_from_convolution(input)
+    is_over_last = parameter == "normalized_shape"
+    permutation, fix = None if is_over_last else _PERMUTATIONS.get(input.rank or 0), None
+    help = f"use {shown(received)} for `{parameter}`, or change what comes before"
+    if is_over_last and is_in_place:
+        help = "it normalizes the last dimensions: move the channels there, or use `GroupNorm`"
+    elif permutation and not is_in_place and shown(input.trailing[-1]) == shown(expected):
+        failure.message += ": its input has the channels last"
         argument = handed_in(run, input, event.call, event.layer)
         help = f"pass `{argument.text if argument else 'x'}{permutation}`"
         fix = appending(argument, permutation) if argument else None
-    else:
-        help = f"use {shown(received)} for `{parameter}`, or change what comes before"
-        if parameter == "normalized_shape" and _comes_from_convolution(input):
-            help = "it normalizes the last dimensions: move the channels there, or use `GroupNorm`"
-            fix = None
-        else:
-            is_first = parameter != "num_channels"
-            fix = resizing(event.layer, site, parameter, expected, received) if is_first else None
-    yield Report(
-        site,
-        message + defaults_used(expected, received),
-        help=help,
-        label=f"the input is {described(input)}",
-        notes=[
-            built_with(event.layer, f"with {parameter}={shown(expected)}"),
-            *sources(input, site),
-        ],
-        raises=failure.raises,
-        fix=fix,
-    )
+    elif parameter != "num_channels":
+        fix = resizing(event.layer, site, parameter, expected, received)
+    notes = built_with(event.layer, parameter, expected)
+    yield from explain(event, run, help=help, notes=notes, fix=fix)

@@ -2,18 +2,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from torchlint.analysis.run import Run
+from torchlint.analysis.sizes import Size
 from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._failures import explain
 from torchlint.checks.shapes._layers import (
     appending,
     built_with,
-    described,
     handed_in,
     name_of,
-    sources,
 )
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationFailed
-from torchlint.pytorch.failures import conflict
+from torchlint.pytorch.failures import Failure, conflict
 from torchlint.pytorch.layers.channels import Convolving, WrongRank
 from torchlint.pytorch.layers.convolution import UNBATCHED_SINCE
 from torchlint.pytorch.layers.inputs import ancestry, listed, shown
@@ -131,23 +131,31 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     if not isinstance(event.failure, WrongRank):
         return
     conv = event.failure.convolving
-    site, rank = conv.call.site, len(conv.input.trailing)
+    shape = conv.input.trailing
     cause, help, repair = _diagnose(run, conv)
-    channels = "channels" if conv.channels is None else shown(conv.channels)
-    notes = [built_with(conv.layer, f"with in_channels={channels}"), *sources(conv.input, site)]
+    notes = built_with(conv.layer, "in_channels", conv.channels)
+    doubtful: tuple[Size, ...] = ()
     if conv.call is not event.call:
         later = name_of(event.call, event.layer)
         notes.append(Note(event.call.site, f"`{later}` then fails: it takes no single sample"))
-    elif rank == conv.axes + 1 and not is_at_least(run, UNBATCHED_SINCE):
+    elif len(shape) == conv.axes + 1 and not is_at_least(run, UNBATCHED_SINCE):
         cause += " (torch before 1.11 takes no single sample)"
-    argument = handed_in(run, conv.input, conv.call, conv.layer) if repair else None
-    yield Report(
-        site,
-        f"`{name_of(conv.call, conv.layer)}` expects (batch, {channels}, {_SPATIAL[conv.axes]})"
-        f" but receives the {rank}-D {listed(conv.input.trailing)}: {cause}",
-        help=help or f"pass `{argument.text if argument else 'x'}{repair}`",
-        label=f"the input is {described(conv.input)}",
-        notes=notes,
+    elif len(shape) == conv.axes + 1 and conv.channels not in (None, 1):
+        # With one channel, it is a batch that only options make larger than one: no real doubt.
+        doubtful = (shape[0], conv.channels or 0)
+    channels = "channels" if conv.channels is None else shown(conv.channels)
+    failure = Failure(
+        f"expects (batch, {channels}, {_SPATIAL[conv.axes]})"
+        f" but receives the {len(shape)}-D {listed(shape)}: {cause}",
+        conv.input,
         raises=event.failure.raises,
+        sizes=doubtful,
+    )
+    argument = handed_in(run, conv.input, conv.call, conv.layer) if repair else None
+    yield from explain(
+        OperationFailed(event.operation, conv.call, failure, conv.layer),
+        run,
+        help=help or f"pass `{argument.text if argument else 'x'}{repair}`",
+        notes=notes,
         fix=appending(argument, repair) if argument else None,
     )

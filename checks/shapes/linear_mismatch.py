@@ -4,13 +4,11 @@ from torchlint.analysis import sizes
 from torchlint.analysis.run import Run
 from torchlint.analysis.sizes import Size
 from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._failures import explain
 from torchlint.checks.shapes._layers import (
     built_with,
-    defaults_used,
-    described,
     name_of,
     resizing,
-    sources,
 )
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationFailed
@@ -65,7 +63,7 @@ def _unbatched(run: Run, input: Tensor) -> Note | None:
     for earlier in ancestry(input):
         if (conv := UNBATCHED.certain(run, earlier)) is not None:
             name = name_of(conv.call, conv.layer)
-            return Note(conv.call.site, f"`{name}` takes {described(conv.input)} as one sample")
+            return Note(conv.call.site, f"`{name}` takes {conv.input} as one sample")
     return None
 
 
@@ -73,26 +71,17 @@ def _unbatched(run: Run, input: Tensor) -> Note | None:
 def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     failure, site = event.failure, event.call.site
     input, (expected, received) = failure.tensors[0], failure.sizes
-    message = f"`{name_of(event.call, event.layer)}` {failure.message}"
-    notes = [built_with(event.layer, f"with in_features={shown(expected)}"), *sources(input, site)]
+    notes = built_with(event.layer, "in_features", expected)
     axis, fix = _unflattened(input, expected), None
     if axis == 0 and input.rank == 2 and (single := _unbatched(run, input)):
-        message += ": the batch axis is missing, so flattening has kept the channels apart"
+        failure.message += ": the batch axis is missing, so flattening has kept the channels apart"
         help = "give the model's input a batch axis with `.unsqueeze(0)`"
         notes.append(single)
     elif axis is not None and (axis or input.rank != 2):
-        message += ": its input is not flattened"
+        failure.message += ": its input is not flattened"
         help = f"flatten the input with `.flatten({axis})`"
     else:
         help = f"use {shown(received)} for `in_features`, or resize the input"
         if event.operation == "linear":
             fix = resizing(event.layer, site, "in_features", expected, received)
-    yield Report(
-        site,
-        message + defaults_used(expected, received),
-        help=help,
-        label=f"the input is {described(input)}",
-        notes=notes,
-        raises=failure.raises,
-        fix=fix,
-    )
+    yield from explain(event, run, help=help, notes=notes, fix=fix)

@@ -3,13 +3,13 @@ from collections.abc import Iterator
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.shapes._layers import appending, described, name_of, written_as
+from torchlint.checks.shapes._failures import explain
+from torchlint.checks.shapes._layers import appending, name_of, written_as
 from torchlint.findings import Fix, Severity
 from torchlint.pytorch.events import OperationFailed
 from torchlint.pytorch.layers.inputs import listed
 from torchlint.pytorch.layers.loss import Misfit
 from torchlint.pytorch.layers.regression import LossBroadcast
-from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -52,10 +52,6 @@ rule = Rule(
 )
 
 
-def _origins(*tensors: Tensor) -> list[Note]:
-    return [Note(tensor.origin, f"this gives {described(tensor)}") for tensor in tensors]
-
-
 def _fix(argument: Site | None, repair: str) -> Fix | None:
     return appending(argument, repair) if argument and repair else None
 
@@ -64,14 +60,8 @@ def _fix(argument: Site | None, repair: str) -> Fix | None:
 def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     failure = event.failure
     repair = failure.repair if isinstance(failure, Misfit) else ""
-    yield Report(
-        event.call.site,
-        f"`{name_of(event.call, event.layer)}` {failure.message}",
-        help=failure.help,
-        notes=_origins(*failure.tensors),
-        raises=failure.raises,
-        fix=_fix(written_as(event.call.site, 1, "target"), repair),
-    )
+    fix = _fix(written_as(event.call.site, 1, "target"), repair)
+    yield from explain(event, run, fix=fix)
 
 
 @rule.on(LossBroadcast)
@@ -82,7 +72,7 @@ def report_broadcast(event: LossBroadcast, run: Run) -> Iterator[Report]:
         f"`{name_of(event.call, event.layer)}` broadcasts {listed(input.trailing)} against"
         f" {listed(target.trailing)} to {listed(event.shape)}, comparing each sample with all",
         help=event.advice.help,
-        notes=_origins(input, target),
+        notes=[Note(tensor.origin, f"this gives {tensor}") for tensor in (input, target)],
         severity=Severity.WARNING,
         raises="UserWarning",
         fix=_fix(written_as(event.call.site, 1, "target"), event.advice.repair),

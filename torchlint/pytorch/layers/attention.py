@@ -6,30 +6,31 @@ from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
-from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import FALSE, NONE, TRUE, Const, Unknown, Value
 from torchlint.pytorch.dtypes import INTEGRAL
 from torchlint.pytorch.failures import Failure, conflict
 from torchlint.pytorch.layers.arguments import require_divisible, require_integers, unknown_sizes
-from torchlint.pytorch.layers.broadcast import broadcast_shapes
 from torchlint.pytorch.layers.definition import optional_parameter, read, when
 from torchlint.pytorch.layers.inputs import (
     Input,
+    clash,
     known_size,
     last_sizes,
     learn_size,
     listed,
+    may_equal,
     require_dtype_of,
     require_rank,
     require_size,
-    resized,
     shown,
     weighted,
 )
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, layer, set_up
 from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operators.broadcasting import broadcast_shapes
+from torchlint.pytorch.operators.outputs import Outputs
 from torchlint.pytorch.parameters import new_parameter, size_of
 from torchlint.pytorch.tensor import Shape, Tensor
 
@@ -106,11 +107,11 @@ def _require_mask(run: Run, mask: Value, name: str, *allowed: Shape, help: str =
     if not isinstance(mask, Tensor) or mask.shape is None:
         return
     wanted = next((shape for shape in allowed if len(shape) == mask.rank), allowed[0])
-    clash = next((p for p in zip(wanted, mask.shape, strict=False) if conflict(run, *p)), ())
-    if clash or len(wanted) != mask.rank:
+    if not may_equal(run, wanted, mask.shape):
+        pair = clash(run, wanted, mask.shape) if len(wanted) == mask.rank else ()
         message = f"expects `{name}` of shape {listed(wanted)} but receives {listed(mask.shape)}"
-        raises = "RuntimeError" if name == "attn_mask" and clash else _ASSERTS
-        raise Failure(message, mask, help=help, sizes=clash, raises=raises)
+        raises = "RuntimeError" if name == "attn_mask" and pair else _ASSERTS
+        raise Failure(message, mask, help=help, sizes=pair, raises=raises)
 
 
 @operation("torch._VF.multi_head_attention")
@@ -138,10 +139,10 @@ def attend(
         require_rank(tensor, *ranks, raises=_ASSERTS)
         require_size(run, tensor, -1, width, name, _ASSERTS)
         learn_size(run, tensor, -1, width)
-        require_dtype_of(run, tensor, weight)
+        require_dtype_of(tensor, weight)
     for axis in (-2, -3):
         _require_same(run, "batch size and length", axis, key=key, value=value)
-    output = weighted(resized(query, 1, (widths[0],)), weight)
+    output = weighted(run, query, weight, 1, (widths[0],))
     output.initialise(strides=None)
     scores: Shape | None = None
     if query.shape is not None:
@@ -155,7 +156,8 @@ def attend(
         per_head = (sizes.product(batch) * heads, length, keys)
         _require_mask(run, attn_mask, "attn_mask", (length, keys), per_head, help=help)
         scores = _score_shape(run, module, (*batch, heads, length, keys), average)
-    return TupleValue((output, when(run, need_weights, lambda: output.like(shape=scores))))
+    weights = when(run, need_weights, lambda: output.like(shape=scores))
+    return Outputs((output, weights), origin=call.site)
 
 
 def _score_shape(run: Run, module: Value, per_head: Shape, average: Value) -> Shape | None:

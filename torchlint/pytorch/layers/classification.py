@@ -8,14 +8,20 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.values import Value
 from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.failures import Failure, conflict
-from torchlint.pytorch.layers.inputs import listed, require_floating, require_rank, shown
+from torchlint.pytorch.layers.inputs import (
+    clash,
+    listed,
+    may_equal,
+    require_floating,
+    require_rank,
+    shown,
+)
 from torchlint.pytorch.layers.loss import (
     Advice,
     Misfit,
     Options,
     axis_advice,
     loss,
-    may_equal,
     promoted,
 )
 from torchlint.pytorch.tensor import Shape, Tensor
@@ -66,6 +72,7 @@ def _require_index_shape(run: Run, input: Tensor, target: Tensor) -> None:
             "ValueError" if is_batch else "RuntimeError",
             f"expects a target of shape {listed(wanted)} for scores of shape {listed(scores)}"
             f" but receives {listed(given)}",
+            clash(run, wanted, given) if len(wanted) == len(given) else (),
         )
 
 

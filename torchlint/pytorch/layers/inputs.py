@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from torchlint.analysis import sizes
-from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import Value
+from torchlint.pytorch.autocast import product_dtype
 from torchlint.pytorch.dtypes import FLOATING, INTEGRAL
 from torchlint.pytorch.failures import Failure, conflict
 from torchlint.pytorch.layers.arguments import unknown_sizes
-from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor, as_tensor
+from torchlint.pytorch.operations import holds_tensors, tuple_failure
+from torchlint.pytorch.operators.layout import kept_if_contiguous
+from torchlint.pytorch.tensor import NDARRAY, TENSOR, Shape, Tensor, as_tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -23,33 +25,25 @@ Input: TypeAlias = Tensor
 
 _AUTOCAST_TYPES = frozenset({"float16", "bfloat16", "float32"})
 _LONGEST_ANCESTRY = 64
-_HAS_TAIL = hasattr(Tensor, "trailing")
-if not _HAS_TAIL:  # Until tensors carry their last dimensions themselves.
-    Tensor.trailing = property(lambda tensor: tensor.shape or ())
-    _like = Tensor.like
-    Tensor.like = lambda tensor, tail=None, **changes: _like(tensor, **changes)
 
 
 def as_input(run: Run, value: Value) -> Tensor | None:
     value = run.resolve(value)
-    if type(value) is TupleValue:
-        parts = [part for part in map(run.resolve, value.items) if isinstance(part, Tensor)]
-        raise Failure(
-            "expects a tensor but receives a tuple",
-            *parts[:1],
-            rule="tuple-as-tensor",
-            help="unpack the tuple, and pass the part that you mean",
-            raises="TypeError",
-        )
-    if isinstance(value, Tensor) and value.cls is NDARRAY:
+    if holds_tensors(value):
+        raise tuple_failure(value)
+    if not isinstance(value, Tensor) or value.is_torch:
+        return as_tensor(run, value)
+    if value.cls is NDARRAY:
         raise Failure(
             "expects a tensor but receives a NumPy array",
-            value,
             rule="dtype-mismatch",
             help="convert it with `torch.from_numpy(...)`",
             raises="TypeError",
         )
-    return as_tensor(run, value)
+    # Its library was not known, but a layer takes no other arrays than torch's.
+    tensor = Tensor(TENSOR, **value.state._asdict())
+    tensor.origin, tensor.producer, tensor.reason = value.origin, value.producer, value.reason
+    return tensor
 
 
 LIBRARY.conversions["Input"] = as_input
@@ -69,15 +63,18 @@ def last_sizes(tensor: Tensor, count: int) -> Shape:
 
 def learn_size(run: Run, tensor: Tensor, axis: int, size: Size) -> None:
     """Notes the size along a negative axis, where nothing was known of that axis."""
-    if _HAS_TAIL and tensor.shape is None and known_size(tensor, axis) is None:
+    if tensor.shape is None and known_size(tensor, axis) is None:
         tensor.update(run, tail=(size, *last_sizes(tensor, -axis - 1)))
 
 
-def learn_rank(run: Run, tensor: Tensor, rank: int) -> Shape:
-    """The shape of a tensor that must have this rank."""
-    if tensor.shape is None:
-        tensor.update(run, shape=last_sizes(tensor, rank))
-    return tensor.trailing
+def clash(run: Run, a: Shape, b: Shape) -> Shape:
+    """The last pair of sizes in which two shapes surely differ; empty if there is none."""
+    pairs = zip(reversed(a), reversed(b), strict=False)
+    return next((pair for pair in pairs if conflict(run, *pair)), ())
+
+
+def may_equal(run: Run, a: Shape, b: Shape) -> bool:
+    return len(a) == len(b) and not clash(run, a, b)
 
 
 def require_rank(tensor: Tensor, *ranks: int, raises: str = "RuntimeError", what: str = "") -> None:
@@ -97,7 +94,7 @@ def require_size(
         raise Failure(message, tensor, sizes=(expected, received), raises=raises)
 
 
-def require_dtype_of(run: Run, input: Tensor, weight: Tensor, raises: str = "RuntimeError") -> None:
+def require_dtype_of(input: Tensor, weight: Tensor, raises: str = "RuntimeError") -> None:
     """The input must have the dtype of the weight that it is multiplied by."""
     given, wanted = input.dtype, weight.dtype
     if given is None or given == wanted or {given, wanted} <= _AUTOCAST_TYPES:
@@ -130,20 +127,19 @@ def _conversion(dtype: str | None) -> str:
 def resized(input: Tensor, dropped: int, last: Shape, *, contiguous: bool = False) -> Tensor:
     """A new tensor with `last` in place of the input's `dropped` last dimensions."""
     trailing = input.trailing
-    shape = (*trailing[: max(len(trailing) - dropped, 0)], *last)
-    strides = () if contiguous or input.state.strides == () else None
-    if input.shape is None:
-        return input.like(shape=None, strides=strides, **{"tail": shape} if _HAS_TAIL else {})
-    return input.like(shape=shape, strides=strides)
+    kept = trailing[: max(len(trailing) - dropped, 0)]
+    return input.resized((*kept, *last), strides=() if contiguous else kept_if_contiguous(input))
 
 
 def elementwise(input: Tensor) -> Tensor:
-    return resized(input, 0, ())
+    return input.like(strides=kept_if_contiguous(input))
 
 
-def weighted(result: Tensor, weight: Tensor) -> Tensor:
-    """A new result takes from the weight what was not known of the input."""
-    result.initialise(dtype=result.dtype or weight.dtype, device=result.device or weight.device)
+def weighted(run: Run, input: Tensor, weight: Tensor, dropped: int, last: Shape) -> Tensor:
+    """Like `resized`, for the product of an input with a layer's weight."""
+    require_dtype_of(input, weight)
+    result = resized(input, dropped, last)
+    result.initialise(dtype=product_dtype(run, input, weight))
     return result
 
 

@@ -15,8 +15,8 @@ from torchlint.pytorch.layers.inputs import (
     Input,
     known_size,
     learn_size,
+    may_equal,
     require_dtype_of,
-    resized,
     shown,
     weighted,
 )
@@ -48,8 +48,9 @@ def linear(call: Call, input: Input, weight: Tensor, bias: Value = NONE) -> Valu
     if weight.shape is None or len(weight.shape) not in (1, 2):
         return input.like(shape=None)
     require_features(call.run, input, weight.shape[-1])
-    require_dtype_of(call.run, input, weight)
-    return weighted(resized(input, 1, weight.shape[:-1], contiguous=True), weight)
+    result = weighted(call.run, input, weight, 1, weight.shape[:-1])
+    result.initialise(strides=())
+    return result
 
 
 @operation("F.bilinear", "torch.bilinear")
@@ -58,13 +59,11 @@ def bilinear(call: Call, input1: Input, input2: Input, weight: Tensor, bias: Val
         return input1.like(shape=None)
     for input, expected in zip((input1, input2), weight.shape[1:], strict=True):
         require_features(call.run, input, expected)
-        require_dtype_of(call.run, input, weight)
+        require_dtype_of(input, weight)
     first, second = input1.shape, input2.shape
-    if first and second:
-        leading = zip(first[:-1], second[:-1], strict=False)
-        if len(first) != len(second) or any(conflict(call.run, a, b) for a, b in leading):
-            raise Failure("needs inputs that differ in their last dimension only", input1, input2)
-    return weighted(resized(input1, 1, weight.shape[:1], contiguous=True), weight)
+    if first and second and not may_equal(call.run, first[:-1], second[:-1]):
+        raise Failure("needs inputs that differ in their last dimension only", input1, input2)
+    return weighted(call.run, input1, weight, 1, weight.shape[:1])
 
 
 @layer("Linear").method("__init__")

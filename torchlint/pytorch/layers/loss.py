@@ -9,9 +9,9 @@ from torchlint.analysis.calls import Call, Signature
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
 from torchlint.pytorch.dtypes import FLOATING
-from torchlint.pytorch.failures import Failure, conflict
+from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.layers.definition import applies, register_buffers
-from torchlint.pytorch.layers.inputs import as_input, listed
+from torchlint.pytorch.layers.inputs import as_input, listed, may_equal
 from torchlint.pytorch.modules import layer, set_up
 from torchlint.pytorch.operations import operation
 from torchlint.pytorch.tensor import TENSOR, Shape, Tensor
@@ -55,11 +55,12 @@ def loss(
     """Registers `F.<function>` and `nn.<name>`.
 
     The function takes `tensors`, then `extras`, then `parameters`, which the layer is built with.
+    The extras may be on another device.
     """
     signature = Signature((*tensors, *extras, *parameters), (), False, True)
 
     def register(unreduced: Unreduced) -> Unreduced:
-        @operation(f"F.{function}")
+        @operation(f"F.{function}", same_device=not extras)
         def compute(call: Call, /, *args: Value, **keywords: Value) -> Value | None:
             options = (signature.bind(call) or ({},))[0]
             given = (as_input(call.run, options.pop(key, NONE)) for key in tensors)
@@ -114,15 +115,14 @@ class Misfit(Failure):
         advice: Advice,
         raises: str = "RuntimeError",
         message: str = "",
+        sizes: Shape = (),
     ) -> None:
         given, wanted = listed(input.trailing), listed(target.trailing)
         message = message or f"compares an input of shape {given} with a target of shape {wanted}"
-        super().__init__(message, input, target, rule="loss-shape", help=advice.help, raises=raises)
+        super().__init__(
+            message, input, target, rule="loss-shape", help=advice.help, raises=raises, sizes=sizes
+        )
         self.repair = advice.repair
-
-
-def may_equal(run: Run, a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and not any(conflict(run, x, y) for x, y in zip(a, b, strict=True))
 
 
 def extra_axis(run: Run, longer: Shape, shorter: Shape) -> int | None:

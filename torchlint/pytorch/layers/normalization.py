@@ -34,7 +34,6 @@ from torchlint.pytorch.layers.inputs import (
     Input,
     elementwise,
     known_size,
-    learn_rank,
     learn_size,
     require_dtype_of,
     require_floating,
@@ -75,7 +74,7 @@ def _require_batch(run: Run, input: Tensor, ranks: tuple[int, ...]) -> None:
             raise WrongRank(source, "ValueError")
         require_rank(input, *ranks, raises="ValueError")
     if len(ranks) == 1:
-        learn_rank(run, input, ranks[0])
+        input.assume_rank(run, ranks[0])
 
 
 def _require_channels(run: Run, input: Tensor, axis: int, *vectors: Value) -> None:
@@ -89,7 +88,7 @@ def _require_channels(run: Run, input: Tensor, axis: int, *vectors: Value) -> No
                 if source is None or conflict(run, input.trailing[0], vector.shape[0]):
                     raise
                 raise WrongRank(source) from failure
-            require_dtype_of(run, input, vector)
+            require_dtype_of(input, vector)
             return
 
 
@@ -181,7 +180,7 @@ def layer_norm(
 ) -> Value:
     result = rms_norm(call, input, normalized_shape, weight)
     if isinstance(weight, Tensor):
-        require_dtype_of(call.run, input, weight)
+        require_dtype_of(input, weight)
     return result
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Final
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.values import FALSE, NONE, Const, Unknown, Value
 from torchlint.pytorch.failures import Failure
@@ -15,6 +14,7 @@ from torchlint.pytorch.layers.inputs import Input, last_sizes, require_rank, res
 from torchlint.pytorch.layers.windows import slide, windows
 from torchlint.pytorch.modules import layer
 from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operators.outputs import Outputs
 from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import Tensor
 
@@ -49,7 +49,7 @@ def _with_indices(call: Call, result: Tensor, wanted: Value) -> Value:
     verdict = call.run.decide(wanted)
     if verdict is None:
         return Unknown("`return_indices` is not known")
-    return TupleValue((result, result.like(dtype="int64"))) if verdict else result
+    return Outputs((result, result.like(dtype="int64")), origin=call.site) if verdict else result
 
 
 def _register_functions(axes: int) -> None:

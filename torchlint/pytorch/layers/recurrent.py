@@ -11,23 +11,24 @@ from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import FALSE, NONE, TRUE, Const, Unknown, Value
-from torchlint.pytorch.failures import Failure, conflict
+from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.layers.arguments import ArgumentRejected, items, require_integers
 from torchlint.pytorch.layers.definition import optional_parameter, read
 from torchlint.pytorch.layers.inputs import (
     as_input,
-    learn_rank,
+    clash,
     learn_size,
     listed,
+    may_equal,
     require_dtype_of,
     require_rank,
     require_size,
-    resized,
     weighted,
 )
 from torchlint.pytorch.layers.sequences import Packed
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, layer, set_up
 from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operators.outputs import Outputs
 from torchlint.pytorch.parameters import new_parameter, size_of
 from torchlint.pytorch.tensor import Shape, Tensor
 
@@ -72,20 +73,21 @@ def _states(run: Run, hx: Value, count: int) -> list[Tensor | None]:
 def _require_state(run: Run, state: Tensor | None, wanted: Shape, help: str = "") -> None:
     if state is None or state.shape is None:
         return
-    pairs = zip(wanted, state.shape, strict=False)
-    clash = next((pair for pair in pairs if conflict(run, *pair)), ())
-    if clash or len(wanted) != len(state.shape):
+    if not may_equal(run, wanted, state.shape):
+        pair = clash(run, wanted, state.shape) if len(wanted) == state.rank else ()
         message = f"expects a state of shape {listed(wanted)} but receives {listed(state.shape)}"
-        raise Failure(message, state, help=help, sizes=clash)
+        raise Failure(message, state, help=help, sizes=pair)
 
 
-def _pair(states: list[Tensor]) -> Value:
-    return states[0] if len(states) == 1 else TupleValue(tuple(states))
+def _pair(call: Call, states: list[Tensor]) -> Value:
+    return states[0] if len(states) == 1 else Outputs(tuple(states), origin=call.site)
 
 
 @operation("torch._VF.rnn", "torch._VF.gru", "torch._VF.lstm")
-def recur(call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value) -> Value | None:
-    """Takes the layer in place of the real function's many arguments."""
+def recur(
+    call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value, packed: Value = NONE
+) -> Value | None:
+    """Takes the layer in place of torch's many arguments. `packed` counts packed sequences."""
     run = call.run
     settings = read(run, module, "input_size", "hidden_size", "num_layers", "proj_size")
     features, hidden, layers, projection = map(size_of, settings.values())
@@ -94,42 +96,38 @@ def recur(call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value)
     widths += [hidden] * (module.attribute(run, "mode") == Const("LSTM"))
     states = _states(run, hx, len(widths))
 
-    source = run.resolve(input.items[0]) if isinstance(input, Packed) else input
     # An unknown may be a packed sequence, so it is not taken for a tensor from here on.
-    data = Tensor(None) if isinstance(source, Unknown) else as_input(run, source)
+    data = Tensor(None) if isinstance(input, Unknown) else as_input(run, input)
     if data is None:
         return None
     batch: Shape | None
-    if isinstance(input, Packed):
-        batch = (sizes.fresh() if input.batch is None else input.batch,)
+    if packed != NONE:
+        batch = (size_of(packed),)
     else:
         require_rank(data, 2, 3, raises="ValueError")
         if data.is_torch and states[0] is not None and states[0].rank in (2, 3):
-            learn_rank(run, data, len(states[0].trailing))
+            data.assume_rank(run, len(states[0].trailing))
         batch = _batch(run, data, module.attribute(run, "batch_first"))
     require_size(run, data, -1, features, "an `input_size` of")
     learn_size(run, data, -1, features)
-    require_dtype_of(run, data, weight, "ValueError")
+    require_dtype_of(data, weight, "ValueError")
+    output = weighted(run, data, weight, 1, (widths[0] * directions,))
+    output.initialise(strides=None)
 
     finals = []
     for state, width in zip(states, widths, strict=True):
         if state is not None:
-            require_dtype_of(run, state, weight)
+            require_dtype_of(state, weight)
         if batch is not None:
             help = "a state is (layers * directions, batch, hidden), also with `batch_first=True`"
             _require_state(run, state, (layers * directions, *batch, width), help)
-            final = weight.like(shape=(layers * directions, *batch, width))
+            final = weight.like(shape=(layers * directions, *batch, width), dtype=output.dtype)
         else:
             if state is not None:
                 require_size(run, state, -1, width, "a state whose last dimension is")
-            final = weight.like(shape=None, tail=(width,))
+            final = weight.like(shape=None, tail=(width,), dtype=output.dtype)
         finals.append(final)
-    output = weighted(resized(data, 1, (widths[0] * directions,)), weight)
-    output.initialise(strides=None)
-    if isinstance(input, Packed):
-        return TupleValue((input.holding(output), _pair(finals)))
-    output.cls = data.cls and output.cls
-    return TupleValue((output, _pair(finals)))
+    return Outputs((output, _pair(call, finals)), origin=call.site)
 
 
 def _batch(run: Run, input: Tensor, batch_first: Value) -> Shape | None:
@@ -150,7 +148,6 @@ def step(call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value) 
     require_rank(data, 1, 2, raises="ValueError")
     require_size(run, data, -1, features, "an `input_size` of")
     learn_size(run, data, -1, features)
-    require_dtype_of(run, data, weight)
     is_lstm = isinstance(module, Instance) and layer("LSTMCell") in module.cls.mro
     states = _states(run, hx, 1 + is_lstm)
     for state in states:
@@ -158,7 +155,7 @@ def step(call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value) 
             require_size(run, state, -1, hidden, "a state whose last dimension is")
         if data.shape is not None and state is not None and state.rank == 2 == data.rank:
             _require_state(run, state, (data.shape[0], hidden))
-    return _pair([weighted(resized(data, 1, (hidden,)), weight) for _ in states])
+    return _pair(call, [weighted(run, data, weight, 1, (hidden,)) for _ in states])
 
 
 def _weights(
@@ -225,6 +222,20 @@ def _register(name: str, optional: tuple[str, ...]) -> None:
     def forward(call: Call, self: Instance, input: Value, hx: Value = NONE) -> Value:
         weight = self.attribute(call.run, "weight_ih" if is_cell else "weight_ih_l0")
         function = f"torch._VF.{kind.lower()}{'_cell' * is_cell}"
+        if isinstance(input, Packed) and not is_cell:
+            # Its lengths stay on the CPU, so only its data is an operand.
+            result = apply(
+                call,
+                function,
+                input.items[0],
+                hx,
+                weight,
+                module=self,
+                packed=input.count(call.run),
+            )
+            if isinstance(result, Outputs):
+                return Outputs((input.holding(result.items[0]), result.items[1]), origin=call.site)
+            return result
         return apply(call, function, input, hx, weight, module=self)
 
 

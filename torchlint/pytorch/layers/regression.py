@@ -9,10 +9,9 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Event
 from torchlint.analysis.values import FALSE, Const, Value, constant
 from torchlint.pytorch.dtypes import INTEGRAL
-from torchlint.pytorch.failures import Failure, conflict
-from torchlint.pytorch.layers.broadcast import broadcast_shapes
+from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.layers.definition import applies, stores
-from torchlint.pytorch.layers.inputs import Input, require_floating
+from torchlint.pytorch.layers.inputs import Input, clash, may_equal, require_floating
 from torchlint.pytorch.layers.loss import (
     Advice,
     Misfit,
@@ -20,11 +19,11 @@ from torchlint.pytorch.layers.loss import (
     axis_advice,
     extra_axis,
     loss,
-    may_equal,
     promoted,
 )
 from torchlint.pytorch.modules import ModuleCall, running_layer
 from torchlint.pytorch.operations import operation
+from torchlint.pytorch.operators.broadcasting import broadcast_shapes
 from torchlint.pytorch.tensor import Shape, Tensor
 
 if TYPE_CHECKING:
@@ -62,7 +61,8 @@ def _broadcast(run: Run, input: Tensor, target: Tensor) -> Shape | None:
     try:
         return broadcast_shapes(run, input.shape, target.shape)
     except Failure as failure:
-        raise Misfit(input, target, advice(run, input.shape, target.shape)) from failure
+        remedy = advice(run, input.shape, target.shape)
+        raise Misfit(input, target, remedy, sizes=failure.sizes) from failure
 
 
 def _paired(call: Call, input: Tensor, target: Tensor) -> Shape | None:
@@ -93,9 +93,9 @@ def huber(call: Call, input: Tensor, target: Tensor, options: Options) -> Tensor
 def _require_same_shape(run: Run, input: Tensor, target: Tensor) -> None:
     given, wanted = input.trailing, target.trailing
     ranks_differ = None not in (input.rank, target.rank) and input.rank != target.rank
-    pairs = zip(reversed(given), reversed(wanted), strict=False)
-    if ranks_differ or any(conflict(run, a, b) for a, b in pairs):
-        raise Misfit(input, target, advice(run, given, wanted), "ValueError")
+    pair = () if ranks_differ else clash(run, given, wanted)
+    if ranks_differ or pair:
+        raise Misfit(input, target, advice(run, given, wanted), "ValueError", sizes=pair)
 
 
 @loss("binary_cross_entropy", "BCELoss", "weight", *_REDUCING)

@@ -13,7 +13,7 @@ from torchlint.analysis.values import NONE, Const, Value, constant
 from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.layers.arguments import items, unknown_sizes
 from torchlint.pytorch.layers.definition import stateless
-from torchlint.pytorch.layers.inputs import Input, last_sizes, learn_rank, require_rank, resized
+from torchlint.pytorch.layers.inputs import Input, last_sizes, require_rank, resized
 from torchlint.pytorch.modules import layer, set_up
 from torchlint.pytorch.operations import operation
 from torchlint.pytorch.parameters import size_of
@@ -39,10 +39,10 @@ def interpolate(
     require_rank(input, 3, 4, 5, raises="NotImplementedError")
     if (rank := _RANKS.get(constant(mode, str))) is not None:
         require_rank(input, rank, raises="NotImplementedError")
-        learn_rank(run, input, rank)
+        input.assume_rank(run, rank)
     if each is not None:
         require_rank(input, len(each) + 2, raises="ValueError")
-        learn_rank(run, input, len(each) + 2)
+        input.assume_rank(run, len(each) + 2)
     if input.shape is None:
         return input.like(shape=None)
     lengths = input.shape[2:]

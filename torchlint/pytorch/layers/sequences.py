@@ -35,7 +35,10 @@ class Packed(TupleValue):
             return True
         return TupleValue.is_instance(self, run, cls)
 
-    def holding(self, data: Tensor) -> Packed:
+    def count(self, run: Run) -> Value:
+        return Unknown() if self.batch is None else run.number(self.batch)
+
+    def holding(self, data: Value) -> Packed:
         return Packed((data, *self.items[1:]), _FIELDS, self.batch)
 
 
@@ -46,7 +49,7 @@ def _in_order(run: Run, steps: Size, batch: Size, batch_first: Value) -> Shape:
     return (batch, steps) if verdict else (steps, batch)
 
 
-@operation(f"{_PACKAGE}.pack_padded_sequence")
+@operation(f"{_PACKAGE}.pack_padded_sequence", same_device=False)
 def pack(
     call: Call,
     input: Input,
@@ -61,7 +64,7 @@ def pack(
         batch = counted if counted in shape[:2] else None
         data = input.like(shape=(sizes.fresh(), *shape[2:]))
     else:
-        data = input.like(shape=None, tail=input.trailing[-1:] if _is_embedded(input) else None)
+        data = input.like(shape=None, tail=input.trailing[-1:] if _is_embedded(input) else ())
     counts = Tensor(shape=(sizes.fresh(),), dtype="int64", device=CPU, requires_grad=False)
     return Packed((data, counts, Unknown(), Unknown()), _FIELDS, batch)
 
@@ -71,7 +74,7 @@ def _is_embedded(input: Tensor) -> bool:
     return input.producer is not None and input.producer.name in ("embedding", "linear", "dropout")
 
 
-@operation(f"{_PACKAGE}.pad_packed_sequence")
+@operation(f"{_PACKAGE}.pad_packed_sequence", same_device=False)
 def unpack(
     call: Call,
     sequence: Value,
