@@ -37,7 +37,9 @@ def written_arguments(call: Call) -> list[tuple[ast.expr, Value]]:
         return []
     # A method's model is also given `self`.
     args = call.args[max(len(call.args) - len(node.args), 0) :]
-    named = [(k.value, call.keywords[k.arg]) for k in node.keywords if k.arg in call.keywords]
+    named = [
+        (k.value, call.keywords[k.arg]) for k in node.keywords if k.arg and k.arg in call.keywords
+    ]
     return [*zip(node.args, args, strict=False), *named]
 
 

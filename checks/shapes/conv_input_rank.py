@@ -135,7 +135,7 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     cause, help, repair = _diagnose(run, conv)
     notes = built_with(conv.layer, "in_channels", conv.channels)
     doubtful: tuple[Size, ...] = ()
-    if conv.call is not event.call:
+    if not event.operation.startswith("conv"):
         later = name_of(event.call, event.layer)
         notes.append(Note(event.call.site, f"`{later}` then fails: it takes no single sample"))
     elif len(shape) == conv.axes + 1 and not is_at_least(run, UNBATCHED_SINCE):

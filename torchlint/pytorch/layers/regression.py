@@ -86,8 +86,7 @@ def distance(call: Call, input: Tensor, target: Tensor, options: Options) -> Ten
 
 @loss("huber_loss", "HuberLoss", "reduction", "delta")
 def huber(call: Call, input: Tensor, target: Tensor, options: Options) -> Tensor:
-    dtype = input.dtype if input.dtype == promoted(input, target) else None
-    return input.like(shape=_paired(call, input, target), dtype=dtype)
+    return input.like(shape=_paired(call, input, target))
 
 
 def _require_same_shape(run: Run, input: Tensor, target: Tensor) -> None:
