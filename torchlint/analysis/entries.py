@@ -24,7 +24,7 @@ from torchlint.analysis.project import Finder
 from torchlint.analysis.run import Entry, Observers, Run
 from torchlint.analysis.scopes import Frame, LazyScope
 from torchlint.analysis.statements import EXECUTORS
-from torchlint.analysis.values import MISSING, Const, Unknown, Value
+from torchlint.analysis.values import MISSING, Const, Unknown, Value, is_number
 from torchlint.syntax import bindings
 from torchlint.syntax.bindings import FunctionNode, per_node
 from torchlint.syntax.parse import ParsedFile
@@ -224,7 +224,11 @@ def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
     may_be_none = function.defaults.get(parameter.arg) == Const(None)
     if not may_be_none and (value := annotated(run, annotation)) is not None:
         return value
-    return Unknown("it is a parameter, and no call gives it", name=parameter.arg)
+    default = function.defaults.get(parameter.arg, MISSING)
+    is_numeric = is_number(default) or getattr(annotation, "id", None) in ("int", "float")
+    return Unknown(
+        "it is a parameter, and no call gives it", name=parameter.arg, is_number=is_numeric
+    )
 
 
 def _is_covered(run: Run, node: FunctionNode) -> bool:

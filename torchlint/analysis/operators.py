@@ -10,7 +10,16 @@ from torchlint.analysis import sizes
 from torchlint.analysis.choices import Choice, boolean
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import External
-from torchlint.analysis.values import NONE, Const, Entity, Unknown, Value, constant
+from torchlint.analysis.values import (
+    NONE,
+    Const,
+    Entity,
+    Unknown,
+    Value,
+    constant,
+    is_number,
+    numeric,
+)
 
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
@@ -37,13 +46,14 @@ _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     ">=": python.ge,
 }
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_INVERSE_ROOT = Const(-0.5)
 _LARGEST_EXPONENT = 64
 _LARGEST_NUMBER = 2**128
 _LONGEST_STRING = 1000
 
 
 class FloatResult(Unknown):
-    """The result of a true division, which is never an integer."""
+    """The result of a true division, or of arithmetic with a float: never an integer."""
 
     __slots__ = ()
 
@@ -77,8 +87,18 @@ def _fold(operator: str, left: Any, right: Any) -> Value:
 
 
 def _symbolic(run: Run, operator: str, left: Value, right: Value) -> Value:
+    result = _arithmetic(run, operator, left, right)
+    # Only widths and counts are raised to this power, as in attention's scale.
+    is_scale = operator == "**" and right == _INVERSE_ROOT and isinstance(left, Unknown)
+    is_scale = is_scale and sizes.is_named(left.size() or 0)
+    return numeric(result) if is_scale or (is_number(left) and is_number(right)) else result
+
+
+def _arithmetic(run: Run, operator: str, left: Value, right: Value) -> Value:
+    if any(type(v) is FloatResult or constant(v, float) is not None for v in (left, right)):
+        return FloatResult()
     a, b = left.size(), right.size()
-    if a is None or b is None or FloatResult in (type(left), type(right)):
+    if a is None or b is None:
         return FloatResult() if operator == "/" else Unknown()
     if operator in ("+", "-", "*") or (operator == "//" and b != 0):
         size = _ARITHMETIC[operator](a, b)

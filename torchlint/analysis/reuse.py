@@ -125,7 +125,7 @@ def _copy(root: Value, since: int, keep_sizes: bool = False) -> Value:
                 return item
             if isinstance(item, Unknown):
                 size = item.size() if keep_sizes else None
-                twin: Entity = Unknown(item.reason, size=size)
+                twin: Entity = Unknown(item.reason, size=size, is_number=item.is_number)
                 copies[id(item)] = twin
                 return twin
             twin = copies[id(item)] = copy.copy(item)

@@ -238,7 +238,7 @@ class Unknown(Entity):
     So `args.ddp` tested twice is one condition, and `config.width` used twice is one size.
     """
 
-    __slots__ = ("_children", "_size", "likely", "name", "parent", "reason")
+    __slots__ = ("_children", "_size", "is_number", "likely", "name", "parent", "reason")
 
     def __init__(
         self,
@@ -247,12 +247,15 @@ class Unknown(Entity):
         name: str | None = None,
         size: Size | None = None,
         likely: Value | None = None,
+        is_number: bool = False,
     ) -> None:
         self.born = tick()
         self.slots = {}
         self.reason = reason
         self.name = name
         self.likely = likely
+        # Known to be a Python number, and so no tensor.
+        self.is_number = is_number
         self.parent: tuple[Unknown, object] | None = None
         self._size = size
         self._children: dict[object, Unknown] | None = None
@@ -312,7 +315,7 @@ class Unknown(Entity):
         return [Unknown(self.reason) for _ in range(count)]
 
     def length(self, run: Run) -> Value:
-        return run.derived("len", self)
+        return numeric(run.derived("len", self))
 
     def truth(self, run: Run) -> Truth:
         return run.logic.test(self, "bool", None)
@@ -328,7 +331,7 @@ class Unknown(Entity):
             return None
         if self._size is not None and self._size == other._size:
             return self
-        return Unknown("it differs between branches")
+        return Unknown("it differs between branches", is_number=self.is_number and other.is_number)
 
     def size(self) -> Size:
         if self._size is None:
@@ -342,6 +345,19 @@ class Unknown(Entity):
 def constant(value: Value, kind: type[Any]) -> Any:
     """The Python value of a constant of this kind, else None."""
     return value.value if type(value) is Const and isinstance(value.value, kind) else None
+
+
+def is_number(value: Value) -> bool:
+    if type(value) is Const:
+        return isinstance(value.value, int | float)
+    return isinstance(value, Unknown) and value.is_number
+
+
+def numeric(value: Value) -> Value:
+    """Notes that an unknown is a Python number."""
+    if isinstance(value, Unknown):
+        value.is_number = True
+    return value
 
 
 def summary(values: Sequence[Value]) -> Value:
@@ -359,7 +375,7 @@ def counting(run: Run, start: Value, upward: bool = True) -> Elements:
     def index(turn: int) -> Value:
         if turn == 0:
             return start
-        later = Unknown("it changes in a loop")
+        later = Unknown("it changes in a loop", is_number=True)
         if (first := constant(start, int)) is not None and upward:
             run.logic.assume(run.logic.negate(run.logic.test(later, "<=", first)))
         return later

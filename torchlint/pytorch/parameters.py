@@ -9,7 +9,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, TRUE, Value
 from torchlint.pytorch.devices import as_device, default_device
-from torchlint.pytorch.dtypes import dtype_named
+from torchlint.pytorch.dtypes import default_dtype, dtype_named
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 
 
@@ -26,7 +26,7 @@ def new_parameter(
     parameter = Tensor(
         PARAMETER,
         shape=None if shape is None else tuple(shape),
-        dtype="float32" if dtype == NONE else dtype_named(dtype),
+        dtype=default_dtype(call.run) if dtype == NONE else dtype_named(dtype),
         device=default_device(call.run) if device == NONE else as_device(device),
         requires_grad=True,
         strides=(),
@@ -39,6 +39,8 @@ def new_parameter(
 def parameter(call: Call, cls: Value, data: Value = NONE, requires_grad: Value = TRUE) -> Value:
     result = Tensor(PARAMETER, requires_grad=call.run.decide(requires_grad))
     if isinstance(data, Tensor):
-        result.initialise(shape=data.shape, dtype=data.dtype, device=data.device)
+        result.initialise(
+            shape=data.shape, dtype=data.dtype, device=data.device, tail=data.state.tail
+        )
     result.origin = call.site
     return result

@@ -24,6 +24,7 @@ from torchlint.analysis.values import (
     Value,
     constant,
     counting,
+    numeric,
     summary,
 )
 
@@ -138,7 +139,7 @@ def next_(call: Call, iterator: Value, default: Value = MISSING) -> Value:
 
 @function("builtins.len")
 def len_(call: Call, value: Value) -> Value:
-    return value.length(call.run)
+    return numeric(value.length(call.run))
 
 
 @function("builtins.list")

@@ -12,9 +12,10 @@ from torchlint.analysis.choices import Choice, boolean, mapped
 from torchlint.analysis.containers import lift, members
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.library import LIBRARY, function, unknown_method
-from torchlint.analysis.values import FALSE, Const, Unknown, Value
+from torchlint.analysis.values import FALSE, Const, Unknown, Value, is_number, numeric
 
 _LARGEST_FOLDED = 10_000
+_GIVE_NUMBERS = ("math.", "builtins.int", "builtins.float")
 _ZERO = Const(0)
 
 
@@ -28,7 +29,8 @@ def _register_pure(name: str, compute: Callable[..., Any]) -> None:
             return mapped(run, args[0], lambda first: apply(call, first, *args[1:]))
         values = [arg.value for arg in args if type(arg) is Const]
         if len(values) < len(args):
-            return run.derived(name, args)
+            result = run.derived(name, args)
+            return numeric(result) if name.startswith(_GIVE_NUMBERS) else result
         if any(isinstance(v, int | float) and abs(v) > _LARGEST_FOLDED for v in values[1:]):
             return Unknown()
         try:
@@ -88,7 +90,8 @@ def _register_extreme(choose: Callable[[list[Any]], Any]) -> None:
         numbers = [a.value for a in args if type(a) is Const and isinstance(a.value, int | float)]
         if numbers and len(numbers) == len(args):
             return Const(choose(numbers))
-        return call.run.derived(choose, args)
+        result = call.run.derived(choose, args)
+        return numeric(result) if all(map(is_number, args)) else result
 
 
 _register_extreme(min)
