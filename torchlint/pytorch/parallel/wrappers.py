@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, TypeGuard
 
 from torchlint.analysis.assignment import store_attribute
@@ -10,9 +11,11 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import mapped, options
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, function
+from torchlint.analysis.stdlib.wrappers import PlainContext
 from torchlint.analysis.values import MISSING, NONE, TRUE, Entity, Unknown, Value, constant
 from torchlint.pytorch.modules import (
     MODULE,
@@ -49,6 +52,13 @@ LIBRARY.aliases |= {
     "torch._dynamo.OptimizedModule": COMPILED.name,
     "torch.distributed.fsdp.fully_sharded_data_parallel.FullyShardedDataParallel": SHARDED.name,
 }
+
+
+@dataclass(slots=True)
+class WrapperIndexed(Event):
+    """`wrapper[0]`, which neither parallel wrapper hands on."""
+
+    wrapper: Instance
 
 
 def wrapper_class(value: Value) -> NativeClass | None:
@@ -171,6 +181,18 @@ def init_distributed(call: Call, self: Instance, module: Value, *rest: Value, **
     return _wrap(call, self, module)
 
 
+@DATA_PARALLEL.method("__getitem__")
+@DISTRIBUTED.method("__getitem__")
+def index_wrapper(call: Call, self: Instance, index: Value) -> Value:
+    call.run.emit(WrapperIndexed(self))
+    return Unknown("a wrapper cannot be indexed")
+
+
+@SHARDED.method("__getitem__")
+def index_model(call: Call, self: Instance, index: Value) -> Value:
+    return (wrapped_model(call.run, self) or Unknown()).item(call.run, index)
+
+
 @SHARDED.method("__init__")
 def init_sharded(call: Call, self: Instance, module: Value, *rest: Value, **_: Value) -> Value:
     # It flattens the parameters, moves them, and wraps the submodules too.
@@ -181,12 +203,7 @@ def init_sharded(call: Call, self: Instance, module: Value, *rest: Value, **_: V
 @DISTRIBUTED.method("no_sync", "join")
 @SHARDED.method("no_sync")
 def synchronisation_context(call: Call, self: Instance, *rest: Value, **_: Value) -> Value:
-    return _NoEffect()
-
-
-class _NoEffect(Value):
-    def enter(self, run: Run) -> tuple[Value, Callable[[], object]]:
-        return NONE, lambda: None
+    return PlainContext(NONE)
 
 
 @COMPILED.method("__getattr__")
