@@ -95,10 +95,10 @@ def taken(event: SavedTensorsTaken, run: Run) -> Iterator[Report]:
     possible = options(saved.versions(run))
     wrong = [v for v in possible if type(v) is Saved and not _fits(v, event, every_save)]
     is_certain = len(wrong) == len(possible)
-    if not is_certain:
+    if wrong and not is_certain:
         if _is_guarded(saved, run):
             return
-        if _saves_whenever_needed(every_save):
+        if every_save and _covers_all_cases(every_save):
             wrong = [version for version in wrong if version is not NOTHING]
     if not wrong:
         return
@@ -151,7 +151,7 @@ def _is_guarded(saved: SavedTensors, run: Run) -> bool:
     )
 
 
-def _saves_whenever_needed(every_save: list[Saved]) -> bool:
+def _covers_all_cases(every_save: list[Saved]) -> bool:
     """Whether the path that saves nothing is only what is left after a list of cases."""
     shared = set.intersection(*({guard for _, guard in s.branches} for s in every_save))
     return any(

@@ -1,16 +1,34 @@
-"""Comparing the conditions under which two things happened."""
+"""Comparing the conditions under which things happened."""
 
+from collections.abc import Iterator
+
+from torchlint.analysis.conditions import All, Among, Condition, Not, Test
 from torchlint.analysis.heap import Belief
 from torchlint.analysis.run import Run
 
-Assumptions = dict[object, bool]
+Assumptions = dict[Condition, bool]
 
 
 def assumptions(run: Run) -> Assumptions:
     """Each condition that the current path has settled, to compare with another path later."""
-    slots = run.logic.assumed.slots
-    return {test: bool(held.content) for test, held in slots.items() if isinstance(held, Belief)}
+    return {
+        condition: bool(belief.content)
+        for condition, belief in run.logic.assumed.slots.items()
+        if isinstance(condition, Condition) and isinstance(belief, Belief)
+    }
 
 
 def are_exclusive(one: Assumptions, other: Assumptions) -> bool:
-    return any(other.get(test) is (not holds) for test, holds in one.items())
+    return any(other.get(condition) is (not holds) for condition, holds in one.items())
+
+
+def tests_in(condition: Condition) -> Iterator[Test]:
+    """The single comparisons that a condition is made of."""
+    if isinstance(condition, Test):
+        yield condition
+    elif isinstance(condition, Not):
+        yield from tests_in(condition.inner)
+    elif isinstance(condition, All | Among):
+        parts = condition.parts if isinstance(condition, All) else condition.yes + condition.no
+        for part in parts:
+            yield from tests_in(part)

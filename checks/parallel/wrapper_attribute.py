@@ -16,7 +16,8 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
-from torchlint.checks.parallel._paths import Assumptions, are_exclusive, assumptions
+from torchlint.checks._spelling import nearest
+from torchlint.checks.parallel._paths import Assumptions, are_exclusive, assumptions, tests_in
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.parallel.wrappers import (
@@ -100,26 +101,24 @@ class _Suspects(list[_Suspect]):
 
 
 @rule.on(Constructed)
-def wrapped(event: Constructed, run: Run) -> Iterator[Report]:
+def wrapped(event: Constructed, run: Run) -> None:
     if is_parallel(event.instance):
         run.reuse.spoil()
         run.state(_Wrappers).wrapped_under[event.instance] = set(assumptions(run))
-    yield from ()
 
 
 @rule.on(AttributeRead, "module")
-def went_inside(event: AttributeRead, run: Run) -> Iterator[Report]:
+def went_inside(event: AttributeRead, run: Run) -> None:
     for owner in filter(is_parallel, options(event.owner)):
         run.state(_Wrappers).unwrapped_when.setdefault(owner, []).append(assumptions(run))
-    yield from ()
 
 
 @rule.on(AttributeMissing)
-def read(event: AttributeMissing, run: Run) -> Iterator[Report]:
+def read(event: AttributeMissing, run: Run) -> None:
     wrapper, name = event.owner, event.name
     if not is_parallel(wrapper) or wrapper.origin is None or wrapper.is_dynamic():
         return
-    if run.expects("AttributeError") or run.logic.decide(wrapper.has_attribute(run, name)):
+    if run.expects("AttributeError") or _was_asked_for(run, wrapper, name):
         return
     models = options(unwrapped(run, wrapper))
     is_defined = any(_defines(run, model, name) for model in models)
@@ -131,34 +130,31 @@ def read(event: AttributeMissing, run: Run) -> Iterator[Report]:
     owner = _owner(site)
     help, fix = _remedy(run, owner, name)
     if not is_defined and all(_is_fully_defined(run, model) for model in models):
-        nearest = _nearest(run, models, name)
+        meant = nearest(name, _own_names(run, models))
         help = f"the model inside has no `{name}` either"
-        help += f": did you mean `.module.{nearest}`?" if nearest else ""
+        help += f": did you mean `.module.{meant}`?" if meant else ""
         fix = None
     message = f"{_what(run, wrapper, owner)}, which has no attribute `{name}`"
     _suspect(run, wrapper, site, message, help, fix)
-    yield from ()
 
 
 @rule.on(WrapperIndexed)
-def indexed(event: WrapperIndexed, run: Run) -> Iterator[Report]:
+def indexed(event: WrapperIndexed, run: Run) -> None:
     site = run.here()
     if isinstance(site.node, ast.Subscript) and not run.expects("TypeError"):
         owner = site.at(site.node.value)
         message = f"{_what(run, event.wrapper, owner)}, which cannot be indexed"
         _suspect(run, event.wrapper, site, message, *_remedy(run, owner, None))
-    yield from ()
 
 
 @rule.on(AttributeStored)
-def stored(event: AttributeStored, run: Run) -> Iterator[Report]:
+def stored(event: AttributeStored, run: Run) -> None:
     wrapper, name = event.owner, event.name
     if wrapper in (DATA_PARALLEL, DISTRIBUTED):
         run.state(_Wrappers).is_patched = True
     elif _Suspects in run.entry.scratch:
         suspects = run.scratch(_Suspects)
         suspects[:] = [suspect for suspect in suspects if not _is_made_good(suspect, event, run)]
-    # A subclass sets what it likes on itself, and may hand stores on.
     if not is_parallel(wrapper) or _is_own(run, wrapper, name):
         return
     site = run.here()
@@ -171,7 +167,6 @@ def stored(event: AttributeStored, run: Run) -> Iterator[Report]:
             message = f"{_what(run, wrapper, owner)}, so the model keeps its old `{name}`"
             _suspect(run, wrapper, site, message, *_remedy(run, owner, None), (name, event.value))
             return
-    yield from ()
 
 
 @rule.on(EntryFinished)
@@ -208,6 +203,12 @@ def _may_rule_out_wrapping(run: Run, wrapper: Instance) -> bool:
             if _ABOUT_WRAPPING.search(test) and not _ABOUT_RANK.search(test):
                 return True
     return False
+
+
+def _was_asked_for(run: Run, wrapper: Instance, name: str) -> bool:
+    """Whether the path has tested `hasattr`, which an escaped wrapper does not settle."""
+    question = wrapper.has_attribute(run, name)
+    return any(question in tests_in(condition) for condition in assumptions(run))
 
 
 def _is_made_good(suspect: _Suspect, event: AttributeStored, run: Run) -> bool:
@@ -251,14 +252,13 @@ def _is_own(run: Run, wrapper: Instance, name: str) -> bool:
     )
 
 
-def _assigned_by_class(instance: Instance) -> set[str]:
-    classes = [cls for cls in instance.cls.mro if isinstance(cls, ClassValue)]
-    methods = [method for cls in classes for method in cls.methods()]
-    return {name for method in methods for name in bindings.attributes_assigned(method)}
+def _methods(instance: Instance) -> Iterator[bindings.FunctionNode]:
+    for cls in instance.cls.mro:
+        yield from cls.methods() if isinstance(cls, ClassValue) else ()
 
 
 def _is_assigned_by_class(instance: Instance, name: str) -> bool:
-    return name in _assigned_by_class(instance)
+    return any(name in bindings.attributes_assigned(method) for method in _methods(instance))
 
 
 def _defines(run: Run, model: Value, name: str) -> bool:
@@ -283,14 +283,8 @@ def _is_marker(run: Run, name: str) -> bool:
     return run.entry.kind != "module" and bool(re.search(pattern, run.frame.file.source.text))
 
 
-def _nearest(run: Run, models: list[Value], name: str) -> str | None:
-    from rapidfuzz import fuzz, process
-
-    names: set[str] = set()
+def _own_names(run: Run, models: list[Value]) -> Iterator[str]:
     for model in models:
         if isinstance(model, Instance):
-            classes = [cls for cls in model.cls.mro if isinstance(cls, ClassValue)]
-            names.update(method.name for cls in classes for method in cls.methods())
-            names.update(filter(str.isidentifier, model.attributes(run)))
-    match = process.extractOne(name, sorted(names), scorer=fuzz.ratio, score_cutoff=60)
-    return match[0] if match else None
+            yield from model.attributes(run)
+            yield from (method.name for method in _methods(model))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
@@ -30,7 +30,7 @@ SAVER: Fact[str | None] = Fact(None)
 
 _ABOUT_GRADIENTS = re.compile(
     r"(requir|need|want|with|compute|track)\w*grad|grad\w*(enabled|required|needed|mode)"
-    r"|(for|need|needs|do)_(backward|bwd)|inference"
+    r"|(needs?|do)_(backward|bwd)|inference"
 )
 
 
@@ -86,10 +86,8 @@ class SavedTensors(Value):
             run.emit(SavedTensorsTaken(self, position + 1 if position >= 0 else -position, False))
         elif isinstance(index, TupleValue) or index in (NONE, Const(...)):
             run.emit(SavedTupleMisused(self, "TypeError"))
-        elif isinstance(index, Slice) and index.constant() is not None:
-            bounds = index.constant()
-            if isinstance(run.node, ast.Subscript) and bounds is not None:
-                return _SavedSlice(self, bounds)
+        elif isinstance(index, Slice) and (bounds := index.constant()) is not None:
+            return _SavedSlice(self, bounds)
         return self._tuple(run).item(run, index)
 
     def unpack(self, run: Run, count: int) -> Sequence[Value] | None:
@@ -97,10 +95,10 @@ class SavedTensors(Value):
         return self._tuple(run).unpack(run, count)
 
     def elements(self, run: Run) -> Elements:
-        is_starred_target = isinstance(run.node, ast.Tuple | ast.List) and isinstance(
-            run.node.ctx, ast.Store
-        )
-        least = len(getattr(run.node, "elts", ())) - 1 if is_starred_target else 0
+        least = 0
+        if isinstance(run.node, ast.Tuple | ast.List) and isinstance(run.node.ctx, ast.Store):
+            # `x, y, *rest = ctx.saved_tensors`
+            least = len(run.node.elts) - 1
         run.emit(SavedTensorsTaken(self, least, False))
         return self._tuple(run).elements(run)
 
@@ -111,7 +109,7 @@ class SavedTensors(Value):
         return self._tuple(run).truth(run)
 
     def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
-        is_number = isinstance(other, Tensor) or constant(other, int | float) is not None  # type: ignore[arg-type]
+        is_number = isinstance(other, Tensor | Const) and other != NONE
         if is_number or operator not in ("+", "==", "!="):
             run.emit(SavedTupleMisused(self, "TypeError"))
         elif operator == "+" and isinstance(other, TupleValue):
@@ -125,11 +123,8 @@ class SavedTensors(Value):
     def is_instance(self, run: Run, cls: Value) -> bool | None:
         return run.library.builtin_is_instance(tuple, cls)
 
-    def references(self) -> Iterable[Value]:
-        return ()
 
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _SavedSlice(Value):
     """`ctx.saved_tensors[:2]`."""
 
@@ -152,9 +147,6 @@ class _SavedSlice(Value):
 
     def item(self, run: Run, index: Value) -> Value:
         return self._tuple(run).item(run, index)
-
-    def __hash__(self) -> int:
-        return hash(self.whole)
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, function
 from torchlint.analysis.stdlib.wrappers import PlainContext
-from torchlint.analysis.values import MISSING, NONE, TRUE, Entity, Unknown, Value, constant
+from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Entity, Unknown, Value, constant
 from torchlint.pytorch.modules import (
     MODULE,
     call_module,
@@ -27,6 +27,8 @@ from torchlint.pytorch.modules import (
     set_up,
     walk,
 )
+from torchlint.pytorch.parallel.distributed import CollectiveCalled, is_default_group
+from torchlint.pytorch.parallel.replicas import on_replicas
 from torchlint.pytorch.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -47,6 +49,8 @@ _INNER: Final = {
 }
 # The wrapper that a model was last given to.
 WRAPPED_BY: Fact[Instance | None] = Fact(None)
+# On a scalar that a model has returned: the DataParallel that makes it one for each GPU.
+GATHERED_BY: Fact[Instance | None] = Fact(None)
 
 LIBRARY.aliases |= {
     "torch._dynamo.OptimizedModule": COMPILED.name,
@@ -132,6 +136,10 @@ def _call_model(call: Call, wrapper: Instance) -> Value:
     return run.each(model, lambda option: call_module(inner, option, name))
 
 
+def _may_use_several_gpus(run: Run, wrapper: Instance) -> bool:
+    return wrapper.attribute(run, "device_ids").length(run) != Const(1)
+
+
 def _scatter_and_call(call: Call, wrapper: Instance) -> Value:
     """The wrapper copies its arguments to the model's device, wherever they are."""
     run = call.run
@@ -139,14 +147,20 @@ def _scatter_and_call(call: Call, wrapper: Instance) -> Value:
     devices = {tensor: tensor.device for tensor in arguments if tensor.device is not None}
     for tensor in devices:
         tensor.update(run, device=None)
-    result = _call_model(call, wrapper)
+    is_replicated = DATA_PARALLEL in wrapper.cls.mro and _may_use_several_gpus(run, wrapper)
+    if is_replicated:
+        model = unwrapped(run, wrapper)
+        result = on_replicas(call, wrapper, model, lambda: _call_model(call, wrapper))
+    else:
+        result = _call_model(call, wrapper)
     for tensor, device in devices.items():
         tensor.update(run, device=device)
-    if DATA_PARALLEL in wrapper.cls.mro:
+    if is_replicated:
         for tensor in _nested_tensors(run, (result,)):
             if tensor.shape == () and tensor not in devices:
                 # Several GPUs give one scalar each, gathered into a vector.
                 tensor.update(run, shape=None)
+                GATHERED_BY.set(run, tensor, wrapper)
     return result
 
 
@@ -173,11 +187,17 @@ def init_data_parallel(
 ) -> Value:
     # With one GPU, it moves the model there.
     _forget_devices(call.run, module)
+    if device_ids != NONE:
+        call.run.heap.write(self, "device_ids", device_ids)
     return _wrap(call, self, module)
 
 
 @DISTRIBUTED.method("__init__")
-def init_distributed(call: Call, self: Instance, module: Value, *rest: Value, **_: Value) -> Value:
+def init_distributed(
+    call: Call, self: Instance, module: Value, *rest: Value, **options: Value
+) -> Value:
+    if is_default_group(call.argument(None, "process_group")) and "device_mesh" not in options:
+        call.run.emit(CollectiveCalled("DistributedDataParallel", call))
     return _wrap(call, self, module)
 
 

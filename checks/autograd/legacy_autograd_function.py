@@ -1,0 +1,80 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.autograd.functions import FunctionInstanceCalled, method_of
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="An instance of an autograd Function is called, instead of its `apply`.",
+    why="""
+        A Function is never instantiated: `apply` makes a new context for each call, and passes it
+        to the static `forward`. Calling an instance, as code for early versions did, has raised
+        since torch 1.5.
+    """,
+    remedy="""
+        Call `MyFunction.apply(x)`. Make `forward` and `backward` static methods that take `ctx`,
+        and pass what the constructor took as further arguments.
+    """,
+    when_to_ignore="The code runs on a torch older than 1.5: set `torch-version`.",
+    bad="""
+        import torch
+
+
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                return 2 * x
+
+            @staticmethod
+            def backward(ctx, grad):
+                return 2 * grad
+
+
+        Double()(torch.ones(3))
+    """,
+    good="""
+        import torch
+
+
+        class Double(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                return 2 * x
+
+            @staticmethod
+            def backward(ctx, grad):
+                return 2 * grad
+
+
+        Double.apply(torch.ones(3))
+    """,
+    errors=["RuntimeError: Legacy autograd function with non-static forward method is deprecated"],
+    fix="Replaces `MyFunction()(x)` by `MyFunction.apply(x)`, where the class has no constructor.",
+)
+
+_FIRST_VERSION_TO_RAISE = (1, 5)
+
+
+@rule.on(FunctionInstanceCalled)
+def called(event: FunctionInstanceCalled, run: Run) -> Iterator[Report]:
+    version, cls, callee = run.options["torch_version"], event.instance.cls, event.call.callee
+    if (version and version < _FIRST_VERSION_TO_RAISE) or not isinstance(cls, ClassValue):
+        return
+    fix = None
+    match callee.node:
+        case ast.Call(name, [], []) if method_of(run, cls, "__init__") is None:
+            edit = Edit(callee.span, f"{callee.source.segment(name)}.apply")
+            fix = Fix("Call `apply`", (edit,), safe=True)
+    yield Report(
+        event.call.site,
+        f"`{callee.text}` is an instance of the Function `{cls.name}`, and cannot be called",
+        f"call `{cls.name}.apply(...)`, with a static `forward` and `backward`",
+        notes=[Note(None if fix else event.instance.origin, "it is instantiated here")],
+        raises="RuntimeError",
+        fix=fix,
+    )

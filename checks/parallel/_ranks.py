@@ -1,0 +1,69 @@
+"""Which ranks take the current path."""
+
+import re
+
+from torchlint.analysis.conditions import All, Among, Condition, Not, Test
+from torchlint.analysis.run import Run
+from torchlint.checks.parallel._paths import assumptions, tests_in
+from torchlint.pytorch.parallel.distributed import is_first_rank_flag, is_rank
+
+# The ranks that conditions are tried with; the last stands for all that have no special part.
+RANKS = frozenset({0, 1, 2, 7})
+_WORLD_SIZE = 8
+_SAYS_DISTRIBUTED = re.compile(r"(.*[._])?(is_|use_)?(distributed|ddp|dist|multi_gpu)", re.I)
+_COUNTS_PROCESSES = re.compile(r"(.*[._])?(world_size|num_processes)", re.I)
+
+
+def ranks_here(run: Run) -> frozenset[int]:
+    """Those among `RANKS` that may get here in a distributed run."""
+    about_rank = {
+        condition: holds
+        for condition, holds in assumptions(run).items()
+        if any(is_rank(t.subject) or is_first_rank_flag(t.subject) for t in tests_in(condition))
+    }
+    return frozenset(
+        rank
+        for rank in RANKS
+        if not any(_holds(run, test, rank) is (not holds) for test, holds in about_rank.items())
+    )
+
+
+def is_single_process(run: Run) -> bool:
+    """Whether the path has made sure that the run is not distributed."""
+    return any(
+        type(test) is Test and _in_distributed_run(run, test) is (not holds)
+        for test, holds in assumptions(run).items()
+    )
+
+
+def _holds(run: Run, condition: Condition, rank: int) -> bool | None:
+    if isinstance(condition, Not):
+        inner = _holds(run, condition.inner, rank)
+        return None if inner is None else not inner
+    if isinstance(condition, All):
+        parts = {_holds(run, part, rank) for part in condition.parts}
+        return False if False in parts else None if None in parts else True
+    if isinstance(condition, Among):
+        for cases, verdict in ((condition.no, True), (condition.yes, False)):
+            if all(_holds(run, case, rank) is False for case in cases):
+                return verdict
+        return None
+    if isinstance(condition, Test):
+        if is_rank(condition.subject):
+            is_text = isinstance(condition.constant, str)
+            return condition.holds_for(str(rank) if is_text else rank)
+        if is_first_rank_flag(condition.subject):
+            return condition.holds_for(rank == 0)
+        if (verdict := _in_distributed_run(run, condition)) is not None:
+            return verdict
+    return run.logic.decide(condition)
+
+
+def _in_distributed_run(run: Run, test: Test) -> bool | None:
+    subject = test.subject
+    queries = (run.derived(f"torch.distributed.is_{n}", ()) for n in ("available", "initialized"))
+    if subject in queries or _SAYS_DISTRIBUTED.fullmatch(subject.name or ""):
+        return test.holds_for(True) if test.relation == "bool" else None
+    if _COUNTS_PROCESSES.fullmatch(subject.name or "") and test.constant in (0, 1, 2, None):
+        return test.holds_for(_WORLD_SIZE)
+    return None

@@ -1,0 +1,121 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.analysis.conditions import Condition
+from torchlint.analysis.events import ExternalCalled, FileFinished, UnknownMethodCalled
+from torchlint.analysis.run import Entry, Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.parallel._paths import tests_in
+from torchlint.checks.parallel._ranks import RANKS, is_single_process, ranks_here
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.parallel.distributed import CollectiveCalled, is_first_rank_flag, is_rank
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="Only some ranks reach a collective operation.",
+    why="""
+        A collective such as `barrier`, `all_reduce` or `broadcast` waits until every rank of the
+        group calls it, the sender and the receivers alike. If only rank 0 gets there, perhaps
+        inside a helper that evaluates or saves, the job hangs until a timeout ends it, or the call
+        is matched with another collective.
+    """,
+    remedy="Make the call on every rank, and keep only the printing or saving under the condition.",
+    when_to_ignore="The other ranks make the same call in code that torchlint does not follow.",
+    bad="""
+        import torch
+        import torch.distributed as dist
+
+
+        def total(rank):
+            count = torch.ones(1)
+            if dist.get_rank() == 0:
+                dist.all_reduce(count)
+                print(count)
+            return count.item()
+    """,
+    good="""
+        import torch
+        import torch.distributed as dist
+
+
+        def total(rank):
+            count = torch.ones(1)
+            dist.all_reduce(count)
+            if dist.get_rank() == 0:
+                print(count)
+            return count.item()
+    """,
+    errors=["RuntimeError: Watchdog caught collective operation timeout"],
+    shown_by="harm",
+)
+
+_OF_ACCELERATE = ("wait_for_everyone", "gather_for_metrics")
+
+
+class _Partial(NamedTuple):
+    """A collective that only `ranks` reach. `condition` is the `if` that decides that, if any."""
+
+    name: str
+    site: Site
+    ranks: frozenset[int]
+    condition: Site | None
+    entry: Entry
+
+
+class _Partials(list[_Partial]):
+    """They wait for the end of the file, since the other half of a pair may be in another method."""
+
+
+@rule.on(CollectiveCalled)
+@rule.on(UnknownMethodCalled, *_OF_ACCELERATE)
+@rule.on(ExternalCalled, *(f"accelerate.Accelerator.{name}" for name in _OF_ACCELERATE))
+def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: Run) -> None:
+    # Whether it is reached by all depends on the caller, so no call around it may be reused.
+    run.reuse.spoil()
+    ranks = ranks_here(run)
+    if ranks and ranks != RANKS and not is_single_process(run):
+        name = event.name.rpartition(".")[2]
+        partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
+        run.state(_Partials).append(partial)
+
+
+def _rank_test(run: Run) -> Site | None:
+    for site, guard in reversed(run.branches):
+        subjects = (
+            [test.subject for test in tests_in(guard)] if isinstance(guard, Condition) else []
+        )
+        if any(is_rank(subject) or is_first_rank_flag(subject) for subject in subjects):
+            return site.at(getattr(site.node, "test", site.node))
+    return None
+
+
+def _unmatched(partials: list[_Partial], within_entry: bool) -> list[_Partial]:
+    def is_matched(partial: _Partial) -> bool:
+        return any(
+            other.name == partial.name
+            and not other.ranks <= partial.ranks
+            and (other.entry is partial.entry or not within_entry)
+            for other in partials
+        )
+
+    return [partial for partial in partials if not is_matched(partial)]
+
+
+@rule.on(FileFinished)
+def report(event: FileFinished, run: Run) -> Iterator[Report]:
+    every = run.state(_Partials)
+    alone = _unmatched(every, within_entry=True)
+    # A function that holds half of a pair is also run by itself.
+    paired = {partial.site.node for partial in every if partial not in alone}
+    for partial in _unmatched(alone, within_entry=False):
+        if partial.site.node in paired and partial.site.caller is None:
+            continue
+        who = "only rank 0 reaches" if partial.ranks == {0} else "only some ranks reach"
+        yield Report(
+            partial.site,
+            f"{who} `{partial.name}`, which waits for all of them",
+            "call it on every rank, outside the condition",
+            notes=[Note(partial.condition, "the other ranks do not pass this")],
+        )

@@ -1,0 +1,147 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.analysis.choices import options
+from torchlint.analysis.events import AttributeRead, AttributeStored
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import MISSING, Value, constant
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.parallel.replicas import running_replicas
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="An attribute that `forward` or a hook assigns under DataParallel is read afterwards.",
+    why="""
+        With several GPUs, `DataParallel` copies the model for each call, runs `forward` and the
+        hooks on the copies, and drops them. What they assign to `self` goes with them, and the
+        model keeps its old value. With one GPU or none there are no copies, so the code works
+        until it meets a larger machine.
+    """,
+    remedy="""
+        Return the value from `forward`, or keep it in a buffer and change that in place, which
+        keeps what the first GPU wrote. `DistributedDataParallel` makes no copies.
+    """,
+    when_to_ignore="The program only ever sees one GPU.",
+    bad="""
+        import torch
+        from torch import nn
+
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(4, 2)
+                self.features = None
+
+            def forward(self, x):
+                self.features = self.fc(x)
+                return self.features.relu()
+
+
+        model = nn.DataParallel(Net())
+        out = model(torch.ones(8, 4))
+        features = model.module.features
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = nn.Linear(4, 2)
+
+            def forward(self, x):
+                features = self.fc(x)
+                return features.relu(), features
+
+
+        model = nn.DataParallel(Net())
+        out, features = model(torch.ones(8, 4))
+    """,
+    shown_by="gpu",
+)
+
+_HELP = "return it from `forward`, or change a buffer in place"
+_ARITHMETIC = frozenset({"add", "radd", "sub", "rsub", "mul", "rmul", "lerp", "cat", "maximum"})
+_DEEPEST_UPDATE = 3
+
+
+class _Lost(NamedTuple):
+    name: str
+    site: Site
+    wrapper: Instance
+
+
+_LOST: Fact[tuple[_Lost, ...]] = Fact(())
+
+
+@rule.on(AttributeStored)
+def stored(event: AttributeStored, run: Run) -> Iterator[Report]:
+    module, name, replicas = event.owner, event.name, running_replicas(run)
+    if not isinstance(module, Instance) or (replicas is None and _LOST not in module.slots):
+        return
+    kept = tuple({e.name: e for e in _lost(run, module) if e.name != name}.values())
+    if replicas is None:
+        _LOST.set(run, module, kept)
+    elif module in replicas.modules:
+        old = run.resolve(module.slots.get(name, MISSING))
+        if event.value is old or name == "training":
+            return
+        is_carried = old is not MISSING and not any(e.name == name for e in _lost(run, module))
+        if is_carried and (_is_counted(run, old) or _is_update_of(event.value, old)):
+            yield Report(
+                run.here(),
+                f"`{name}` is updated on a copy of the model, and the update is lost",
+                _HELP,
+                notes=[Note(replicas.wrapper.origin, "DataParallel makes the copies")],
+            )
+        else:
+            _LOST.set(run, module, (*kept, _Lost(name, run.here(), replicas.wrapper)))
+
+
+@rule.on(AttributeRead)
+def read(event: AttributeRead, run: Run) -> list[Report] | None:
+    for module in options(event.owner):
+        if isinstance(module, Instance) and _LOST in module.slots and not running_replicas(run):
+            return [_report(run, lost) for lost in _lost(run, module) if lost.name == event.name]
+    return None
+
+
+def _lost(run: Run, module: Instance) -> list[_Lost]:
+    return [lost for on_path in _LOST.possible(run, module) for lost in on_path]
+
+
+def _report(run: Run, lost: _Lost) -> Report:
+    return Report(
+        run.here(),
+        f"`{lost.name}` is assigned on a copy of the model, which is gone by now",
+        _HELP,
+        notes=[
+            Note(lost.site, "with several GPUs, this runs on a copy"),
+            Note(lost.wrapper.origin, "DataParallel makes the copies"),
+        ],
+    )
+
+
+def _is_counted(run: Run, old: Value) -> bool:
+    """Whether the statement is `self.steps += 1`."""
+    site = run.here()
+    rest = site.source.line(site.node.lineno)[site.node.end_col_offset :]
+    return constant(old, int) is not None and rest.lstrip().startswith(("+=", "-="))
+
+
+def _is_update_of(new: Value, old: Value, depth: int = _DEEPEST_UPDATE) -> bool:
+    """Whether it is a running value, which the next call reads."""
+    if isinstance(new, Tensor) and new.producer and depth:
+        is_arithmetic = new.producer.name.strip("_") in _ARITHMETIC
+        inputs = new.producer.inputs if is_arithmetic else ()
+        return any(part is old or _is_update_of(part, old, depth - 1) for part in inputs)
+    return False

@@ -1,0 +1,62 @@
+"""Environment variables: those that a launcher sets, and the one that hides GPUs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.containers import DictValue
+from torchlint.analysis.events import Named
+from torchlint.analysis.library import LIBRARY, External, function
+from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+
+@dataclass(slots=True)
+class VariableSet(Named):
+    """The program sets an environment variable of its own process."""
+
+    value: Value
+
+
+def variable(run: Run, name: Value) -> Unknown:
+    """The text of a variable. It and its `int` carry the name, by which a rank is recognised."""
+    text = run.derived("os.environ", name)
+    text.name = run.derived("builtins.int", (text,)).name = constant(name, str)
+    return text
+
+
+class _Environment(External):
+    __slots__ = ()
+
+    def item(self, run: Run, index: Value) -> Value:
+        return variable(run, index)
+
+    def set_item(self, run: Run, index: Value, value: Value) -> None:
+        if (name := constant(index, str)) is not None:
+            run.emit(VariableSet(name, value))
+
+
+_ENVIRONMENT = LIBRARY.values["os.environ"] = _Environment("os.environ")
+
+
+@function("os.getenv", "os.environ.get")
+def get(call: Call, key: Value, default: Value = NONE) -> Value:
+    return variable(call.run, key)
+
+
+@function("os.putenv", "os.environ.setdefault")
+def put(call: Call, key: Value, value: Value) -> Value:
+    _ENVIRONMENT.set_item(call.run, key, value)
+    return Unknown()
+
+
+@function("os.environ.update")
+def update(call: Call, other: Value = NONE, **named: Value) -> Value:
+    entries = other.entries(call.run) if isinstance(other, DictValue) else {}
+    for key, value in (entries | {Const(name): v for name, v in named.items()}).items():
+        _ENVIRONMENT.set_item(call.run, key, value)
+    return NONE

@@ -1,0 +1,78 @@
+"""Starting other processes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.conditions import Condition
+from torchlint.analysis.containers import TupleValue, members
+from torchlint.analysis.events import Event
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import function
+from torchlint.analysis.paths import fork
+from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
+
+# What the program has chosen: "" for the platform's own, None for one that is not known.
+START_METHOD: Fact[str | None] = Fact("")
+
+_SPAWN, _ONE, _NO_ARGUMENTS = Const("spawn"), Const(1), TupleValue(())
+
+
+@dataclass(slots=True)
+class ProcessesSpawned(Event):
+    call: Call
+    start_method: str | None
+
+
+def worker_start_method(run: Run, loader: Instance) -> str | None:
+    """Like `START_METHOD`, for the workers of a DataLoader."""
+    context = loader.attribute(run, "multiprocessing_context")
+    return START_METHOD.certain(run, run.world) if context == NONE else constant(context, str)
+
+
+def worker_count(run: Run, loader: Instance) -> int | None:
+    """How many workers a DataLoader has, with the default options if it depends on them."""
+    workers = loader.attribute(run, "num_workers")
+    count: int | None = constant(getattr(workers, "likely", None) or workers, int)
+    return count
+
+
+@function("torch.multiprocessing.set_start_method", "multiprocessing.set_start_method")
+def set_start_method(call: Call, method: Value, force: Value = NONE) -> Value:
+    START_METHOD.set(call.run, call.run.world, constant(method, str))
+    return NONE
+
+
+@function("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
+def spawn(
+    call: Call,
+    fn: Value,
+    args: Value = _NO_ARGUMENTS,
+    nprocs: Value = _ONE,
+    join: Value = TRUE,
+    daemon: Value = NONE,
+    start_method: Value = _SPAWN,
+) -> Value:
+    run, method = call.run, constant(start_method, str)
+    run.emit(ProcessesSpawned(call, method))
+    given = members(run, args)
+    rank = Const(0) if nprocs == _ONE else Unknown("it differs between processes", name="rank")
+    arguments = (rank, *given.values) if given.complete else (rank,)
+    outer = START_METHOD.certain(run, run.world)
+
+    def child() -> Value:
+        # It makes its own children in the way that it was made.
+        START_METHOD.set(run, run.world, method)
+        return fn.call(Call(run, call.site, arguments, {}, more_args=not given.complete))
+
+    # Nothing that a child does is sure to show in the parent, which goes on if the child exits.
+    ran = Condition()
+    fork(run, ((ran, child), (run.logic.negate(ran), lambda: NONE)))
+    START_METHOD.set(run, run.world, outer)
+    return Unknown()
