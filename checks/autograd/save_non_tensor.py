@@ -24,7 +24,7 @@ rule = Rule(
         It takes tensors and `None`, each as an argument of its own. For a number, a shape or a
         list, `apply` raises as soon as one of its inputs needs gradients.
     """,
-    remedy="Store other values on the context, as in `ctx.alpha = alpha`, and spread a list with `*`.",
+    remedy="Store other values on the context, as in `ctx.alpha = alpha`. Spread a list with `*`.",
     when_to_ignore="Every caller passes a tensor, whatever the annotation or the default says.",
     bad="""
         import torch

@@ -21,7 +21,7 @@ rule = Rule(
         Return CPU tensors, and move each batch in the training loop. `pin_memory=True` makes that
         move faster.
     """,
-    when_to_ignore="The workers are started with `spawn` or `forkserver` by code that is not followed.",
+    when_to_ignore="Code that torchlint does not follow makes the workers start by `spawn`.",
     bad="""
         import torch
         from torch.utils.data import DataLoader, Dataset

@@ -65,7 +65,7 @@ class _Partial(NamedTuple):
 
 
 class _Partials(list[_Partial]):
-    """They wait for the end of the file, since the other half of a pair may be in another method."""
+    """They wait for the end of the file: the other half of a pair may be in another method."""
 
 
 @rule.on(CollectiveCalled)

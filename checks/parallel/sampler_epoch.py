@@ -23,7 +23,7 @@ rule = Rule(
         until `set_epoch` changes it. Without that call every epoch has the same order, and each
         rank sees the same part of the data for the whole run.
     """,
-    remedy="Call `sampler.set_epoch(epoch)` at the start of each epoch, before the loop over batches.",
+    remedy="Call `sampler.set_epoch(epoch)` in each epoch, before the loop over batches.",
     when_to_ignore="The order is meant to be the same in every epoch.",
     bad="""
         import torch

@@ -28,14 +28,14 @@ rule = Rule(
         import torch
 
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        os.environ["CUDA_VISIBLE_DEVICES"] = "1"
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0"
     """,
     good="""
         import os
 
         import torch
 
-        os.environ["CUDA_VISIBLE_DEVICES"] = "1"
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0"
         device = "cuda" if torch.cuda.is_available() else "cpu"
     """,
     shown_by="gpu",
