@@ -5,6 +5,7 @@ from torchlint.analysis.choices import options
 from torchlint.analysis.conditions import Test
 from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
 from torchlint.analysis.run import Run
+from torchlint.checks._paths import assumptions
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.context import (
@@ -146,7 +147,7 @@ def _is_guarded(saved: SavedTensors, run: Run) -> bool:
         return True
     return any(
         not (type(test) is Test and test.subject.parent and test.subject.parent[0] is wanted)
-        for test in run.logic.assumed.slots
+        for test in assumptions(run)
         if test not in earlier
     )
 

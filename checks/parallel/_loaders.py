@@ -7,7 +7,7 @@ from torchlint.analysis.events import Loop, LoopFinished
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import NONE, Value, tick
+from torchlint.analysis.values import NONE, Value
 from torchlint.checks.rule import Rule
 from torchlint.pytorch.data.loaders import LoaderIterated
 from torchlint.pytorch.data.samplers import BATCH_SAMPLER
@@ -20,7 +20,6 @@ class Pass:
     loader: Instance
     site: Site
     outer: tuple[Loop, ...]
-    time: int
 
 
 class _Passes(list[Pass]):
@@ -40,19 +39,23 @@ def open_passes(run: Run) -> list[Pass]:
 def _begin(event: LoaderIterated, run: Run) -> None:
     passes = run.scratch(_Passes)
     passes[:] = [each for each in passes if each.loader is not event.loader]
-    passes.append(Pass(event.loader, run.here(), tuple(run.loops), tick()))
+    passes.append(Pass(event.loader, run.here(), tuple(run.loops)))
 
 
 def _end(event: LoopFinished, run: Run) -> None:
     # A generator runs to its end here before its caller takes the first batch.
     if (passes := open_passes(run)) and run.frame.yielded is None:
-        depth = len(run.loops)
-        passes[:] = [each for each in passes if len(each.outer) < depth or _outlives(each, event)]
+        passes[:] = [each for each in passes if not _ends_with(each, event.loop)]
 
 
-def _outlives(each: Pass, event: LoopFinished) -> bool:
-    """Whether an iterator was made by hand, before a loop that does not run over it."""
-    return each.time < event.loop.started and each.site.node.lineno < event.loop.site.node.lineno
+def _ends_with(each: Pass, loop: Loop) -> bool:
+    """Whether it began inside the loop, or in the loop's own first line."""
+    statement = loop.site.node
+    return any(
+        site.source is loop.site.source
+        and statement.lineno <= site.node.lineno <= (statement.end_lineno or 0)
+        for site in each.site.chain()
+    )
 
 
 def samplers_of(run: Run, loader: Instance) -> list[Value]:

@@ -4,7 +4,7 @@ import re
 
 from torchlint.analysis.conditions import All, Among, Condition, Not, Test
 from torchlint.analysis.run import Run
-from torchlint.checks.parallel._paths import assumptions, tests_in
+from torchlint.checks._paths import assumptions, tests_in
 from torchlint.pytorch.parallel.distributed import is_first_rank_flag, is_rank
 
 # The ranks that conditions are tried with; the last stands for all that have no special part.
@@ -61,8 +61,8 @@ def _holds(run: Run, condition: Condition, rank: int) -> bool | None:
 
 def _in_distributed_run(run: Run, test: Test) -> bool | None:
     subject = test.subject
-    queries = (run.derived(f"torch.distributed.is_{n}", ()) for n in ("available", "initialized"))
-    if subject in queries or _SAYS_DISTRIBUTED.fullmatch(subject.name or ""):
+    is_initialized = run.derived("torch.distributed.is_initialized", ())
+    if subject is is_initialized or _SAYS_DISTRIBUTED.fullmatch(subject.name or ""):
         return test.holds_for(True) if test.relation == "bool" else None
     if _COUNTS_PROCESSES.fullmatch(subject.name or "") and test.constant in (0, 1, 2, None):
         return test.holds_for(_WORLD_SIZE)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
-from torchlint.checks.parallel._loaders import follow_passes, open_passes, samplers_of
+from torchlint.checks.parallel._loaders import Pass, follow_passes, open_passes, samplers_of
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
@@ -68,34 +68,31 @@ _CUT_BY_RANK = re.compile(
 )
 
 
-class _Pending(list[Report]):
-    """For the batch that went through the wrapper last. Only training on it matters."""
+class _Fed(dict[Pass, Instance]):
+    """The passes whose batches have gone through a wrapper."""
 
 
 @rule.on(ModuleCalled)
 def called(event: ModuleCalled, run: Run) -> None:
     wrapper, passes = event.called.module, open_passes(run)
-    if passes and wrapper_class(wrapper) is DISTRIBUTED:
-        pending = run.scratch(_Pending)
-        pending.clear()
-        if grad_enabled(run) is not False and all(_is_unsplit(run, p.loader) for p in passes):
-            pending.append(
-                Report(
-                    passes[-1].loader.origin or passes[-1].site,
-                    "every rank takes all the samples of this loader",
-                    "pass `sampler=DistributedSampler(dataset)`",
-                    notes=[
-                        Note(wrapper.origin, "the model is distributed here"),
-                        Note(passes[-1].site, "it is trained on the loader here"),
-                    ],
-                )
-            )
+    if passes and wrapper_class(wrapper) is DISTRIBUTED and grad_enabled(run) is not False:
+        run.scratch(_Fed)[passes[-1]] = wrapper
 
 
 @rule.on(BackwardCalled)
 def trained(event: BackwardCalled, run: Run) -> Iterator[Report]:
-    if open_passes(run):
-        yield from run.entry.scratch.get(_Pending, ())
+    passes = open_passes(run)
+    wrapper = run.entry.scratch.get(_Fed, {}).pop(passes[-1], None) if passes else None
+    if wrapper is not None and all(_is_unsplit(run, each.loader) for each in passes):
+        yield Report(
+            passes[-1].loader.origin or passes[-1].site,
+            "every rank takes all the samples of this loader",
+            "pass `sampler=DistributedSampler(dataset)`",
+            notes=[
+                Note(wrapper.origin, "the model is distributed here"),
+                Note(passes[-1].site, "it is trained on the loader here"),
+            ],
+        )
 
 
 def _is_unsplit(run: Run, loader: Instance) -> bool:

@@ -5,7 +5,7 @@ from torchlint.analysis.conditions import Condition
 from torchlint.analysis.events import ExternalCalled, FileFinished, UnknownMethodCalled
 from torchlint.analysis.run import Entry, Run
 from torchlint.analysis.sites import Site
-from torchlint.checks.parallel._paths import tests_in
+from torchlint.checks._paths import tests_in
 from torchlint.checks.parallel._ranks import RANKS, is_single_process, ranks_here
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity

@@ -5,8 +5,8 @@ from torchlint.analysis.events import EntryFinished, ExternalCalled
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Const
+from torchlint.checks._paths import Assumptions, are_exclusive, assumptions
 from torchlint.checks.parallel._cuda import on_cuda_use
-from torchlint.checks.parallel._paths import Assumptions, are_exclusive, assumptions
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.parallel.environment import VariableSet, variable

@@ -16,8 +16,8 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
+from torchlint.checks._paths import Assumptions, are_exclusive, assumptions, tests_in
 from torchlint.checks._spelling import nearest
-from torchlint.checks.parallel._paths import Assumptions, are_exclusive, assumptions, tests_in
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.parallel.wrappers import (

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Named
 from torchlint.analysis.library import LIBRARY, External, function
-from torchlint.analysis.values import NONE, Unknown, Value
+from torchlint.analysis.values import NONE, TRUE, Unknown, Value
 
 # Each collective, with the position of its `group` argument.
 COLLECTIVES = {
@@ -88,3 +88,9 @@ def _register_query(name: str) -> None:
 _register_query("rank")
 _register_query("world_size")
 LIBRARY.harmless |= {f"torch.distributed.{verb}_process_group" for verb in ("init", "destroy")}
+
+
+@function("torch.distributed.is_available")
+def is_available(call: Call) -> Value:
+    """It is in every released build, and a condition less keeps the tests of rank readable."""
+    return TRUE
