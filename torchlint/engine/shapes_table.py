@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -75,6 +76,13 @@ class Table:
 
     rows: list[Row]
     failures: list[tuple[Site, str]]
+
+    def first_unknown(self) -> Row | None:
+        """The innermost of the first layers to lose the shape, which is the one that knows why."""
+        lost = [row for row in self.rows if row.reason]
+        return next(
+            (a for a, b in pairwise(lost) if b.depth <= a.depth), lost[-1] if lost else None
+        )
 
 
 def parse_input(text: str) -> TensorType:

@@ -6,7 +6,6 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 from pathlib import Path
 
 from torchlint.analysis.project import Project
@@ -111,10 +110,7 @@ def _show_table(
     sys.stdout.flush()
     for site, message in table.failures:
         complain(f"{_place(site.source.path, site.span)}: {message}")
-    # The innermost layer that lost the shape is the one that knows why.
-    lost = [row for row in table.rows if row.reason]
-    if lost and not table.failures:
-        first = next((a for a, b in pairwise(lost) if b.depth <= a.depth), lost[-1])
+    if not table.failures and (first := table.first_unknown()):
         note(f"the output of `{first.name or first.layer}` is unknown: {first.reason}")
     return 1 if table.failures else 0
 

@@ -1,0 +1,80 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.events import ExternalCalled
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import FALSE, NONE
+from torchlint.checks.api._context import use_at
+from torchlint.checks.api._rewrites import add_keyword
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.version import is_at_least
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="`torch.load` may run code that is stored in the file.",
+    why="""
+        A checkpoint is a pickle, and unpickling can call any function. `weights_only=True` allows
+        only tensors and plain data. It is the default from torch 2.6 on, unless the call passes
+        `weights_only=False` or a `pickle_module`.
+    """,
+    remedy="""
+        Pass `weights_only=True`. Save state dicts instead of whole models, or allow the classes
+        that the file needs with `torch.serialization.add_safe_globals`.
+    """,
+    when_to_ignore="Only you can write the file, and it holds objects besides tensors.",
+    bad="""
+        import torch
+
+        torch.save({"weight": torch.ones(2)}, "model.pt")
+        state = torch.load("model.pt", weights_only=False)
+    """,
+    good="""
+        import torch
+
+        torch.save({"weight": torch.ones(2)}, "model.pt")
+        state = torch.load("model.pt", weights_only=True)
+    """,
+    errors=[
+        "FutureWarning: You are using `torch.load` with `weights_only=False` (the current default",
+        "_pickle.UnpicklingError: Weights only load failed.",
+    ],
+    shown_by="harm",
+    fix="Passes `weights_only=True`. It is unsafe, as files with other objects then fail to load.",
+)
+
+_SAFE = "weights_only=True"
+
+
+@rule.on(ExternalCalled, "torch.load", "torch.serialization.load")
+def loaded(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    call, node = event.call, event.call.site.node
+    flag = call.argument(None, "weights_only")
+    if not isinstance(node, ast.Call) or flag not in (NONE, FALSE):
+        return
+    keywords = {keyword.arg: keyword for keyword in node.keywords}
+    has_module = call.argument(2, "pickle_module") != NONE
+    is_literal_module = len(node.args) > 2 or "pickle_module" in keywords
+    if flag == FALSE:
+        cause = "with `weights_only=False`"
+    elif has_module and is_literal_module:
+        cause = "with a `pickle_module`"
+    elif not is_at_least(run, (2, 6)):
+        cause = "before torch 2.6"
+    else:
+        return
+    if (use := use_at(run, call.site)) is None:
+        return
+    edit, given = None, keywords.get("weights_only")
+    if given is not None and isinstance(given.value, ast.Constant):
+        edit = Edit(use.site.source.span(given), _SAFE)
+    elif given is None and None not in keywords:
+        edit = add_keyword(use.site.source, node, _SAFE)
+    can_fix = edit is not None and not has_module and is_at_least(run, (1, 13))
+    yield Report(
+        use.site,
+        f"`torch.load` {cause} runs any code that the file holds",
+        help=f"pass `{_SAFE}` (torch 1.13 and later), or load only files that you trust",
+        fix=Fix(f"pass `{_SAFE}`", (edit,)) if edit and can_fix else None,
+    )
