@@ -57,7 +57,8 @@ def only_finding(folder, text):
 @pytest.mark.parametrize(("program", "written"), FIXED, ids=[written for _, written in FIXED])
 def test_the_fix_makes_the_program_run(program, written, tmp_path):
     finding = only_finding(tmp_path, IMPORTS + program)
-    fixed = apply_edits(finding.path, (IMPORTS + program).encode(), finding.fix.edits).decode()
+    edits = [(edit.span, edit.content) for edit in finding.fix.edits]
+    fixed = apply_edits(finding.path, (IMPORTS + program).encode(), edits).decode()
     assert written in fixed
     assert not finding.fix.safe
     assert check_files(tmp_path, {"main.py": fixed}, RULES)[0] == []
