@@ -81,7 +81,8 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
         failure.message += ": its input is not flattened"
         help = f"flatten the input with `.flatten({axis})`"
     else:
-        help = f"use {shown(received)} for `in_features`, or resize the input"
+        right = shown(received) if sizes.is_named(shown(received)) else "the input's width"
+        help = f"use {right} for `in_features`, or resize the input"
         if event.operation == "linear":
             fix = resizing(event.layer, site, "in_features", expected, received)
     yield from explain(event, run, help=help, notes=notes, fix=fix)

@@ -25,7 +25,7 @@ from torchlint.pytorch.layers.inputs import (
     require_rank,
     require_size,
     shown,
-    weighted,
+    transformed,
 )
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, layer, set_up
 from torchlint.pytorch.operations import apply, operation
@@ -139,10 +139,10 @@ def attend(
         require_rank(tensor, *ranks, raises=_ASSERTS)
         require_size(run, tensor, -1, width, name, _ASSERTS)
         learn_size(run, tensor, -1, width)
-        require_dtype_of(tensor, weight)
+        require_dtype_of(run, tensor, weight)
     for axis in (-2, -3):
         _require_same(run, "batch size and length", axis, key=key, value=value)
-    output = weighted(run, query, weight, 1, (widths[0],))
+    output = transformed(run, query, weight, 1, (widths[0],))
     output.initialise(strides=None)
     scores: Shape | None = None
     if query.shape is not None:

@@ -27,7 +27,7 @@ from torchlint.pytorch.layers.channels import (
     unbatched_source,
 )
 from torchlint.pytorch.layers.definition import optional_parameter, read
-from torchlint.pytorch.layers.inputs import Input, last_sizes, resized, weighted
+from torchlint.pytorch.layers.inputs import Input, last_sizes, resized, transformed
 from torchlint.pytorch.layers.windows import by, slide, windows
 from torchlint.pytorch.modules import layer, running_layer, set_up
 from torchlint.pytorch.operations import apply, operation
@@ -60,7 +60,7 @@ def _admit(call: Call, input: Tensor, axes: int, channels: Size | None) -> Convo
 def _result(
     call: Call, input: Tensor, weight: Tensor, last: Shape, source: Convolving | None
 ) -> Tensor:
-    result = weighted(call.run, input, weight, len(last), last)
+    result = transformed(call.run, input, weight, len(last), last)
     UNBATCHED.set(call.run, result, source)
     return result
 

@@ -10,9 +10,10 @@ from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import Value
 from torchlint.pytorch.autocast import product_dtype
-from torchlint.pytorch.dtypes import FLOATING, INTEGRAL
+from torchlint.pytorch.dtypes import INTEGRAL
 from torchlint.pytorch.failures import Failure, conflict
 from torchlint.pytorch.layers.arguments import unknown_sizes
+from torchlint.pytorch.modules import running_layer
 from torchlint.pytorch.operations import holds_tensors, tuple_failure
 from torchlint.pytorch.operators.layout import kept_if_contiguous
 from torchlint.pytorch.tensor import NDARRAY, TENSOR, Shape, Tensor, as_tensor
@@ -94,12 +95,13 @@ def require_size(
         raise Failure(message, tensor, sizes=(expected, received), raises=raises)
 
 
-def require_dtype_of(input: Tensor, weight: Tensor, raises: str = "RuntimeError") -> None:
-    """The input must have the dtype of the weight that it is multiplied by."""
+def require_dtype_of(run: Run, input: Tensor, weight: Tensor, raises: str = "RuntimeError") -> None:
+    """The input must have the weight's dtype, apart from those that autocast and norms mix."""
     given, wanted = input.dtype, weight.dtype
     if given is None or given == wanted or {given, wanted} <= _AUTOCAST_TYPES:
         return
-    if wanted is not None or (given not in FLOATING and weight.requires_grad and _is_plain(given)):
+    # A model that its user may have cast still has floating-point weights.
+    if wanted is not None or (_is_plain(given) and running_layer(run) and weight.requires_grad):
         raise Failure(
             f"has {wanted or 'floating-point'} weights but receives {given}",
             input,
@@ -135,9 +137,15 @@ def elementwise(input: Tensor) -> Tensor:
     return input.like(strides=kept_if_contiguous(input))
 
 
-def weighted(run: Run, input: Tensor, weight: Tensor, dropped: int, last: Shape) -> Tensor:
+def weighted(result: Tensor, weight: Tensor) -> Tensor:
+    """A new result whose input's dtype was not known has that of the weight."""
+    result.initialise(dtype=result.dtype or weight.dtype)
+    return result
+
+
+def transformed(run: Run, input: Tensor, weight: Tensor, dropped: int, last: Shape) -> Tensor:
     """Like `resized`, for the product of an input with a layer's weight."""
-    require_dtype_of(input, weight)
+    require_dtype_of(run, input, weight)
     result = resized(input, dropped, last)
     result.initialise(dtype=product_dtype(run, input, weight))
     return result

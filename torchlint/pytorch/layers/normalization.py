@@ -88,7 +88,7 @@ def _require_channels(run: Run, input: Tensor, axis: int, *vectors: Value) -> No
                 if source is None or conflict(run, input.trailing[0], vector.shape[0]):
                     raise
                 raise WrongRank(source) from failure
-            require_dtype_of(input, vector)
+            require_dtype_of(run, input, vector)
             return
 
 
@@ -180,7 +180,7 @@ def layer_norm(
 ) -> Value:
     result = rms_norm(call, input, normalized_shape, weight)
     if isinstance(weight, Tensor):
-        require_dtype_of(input, weight)
+        require_dtype_of(call.run, input, weight)
     return result
 
 

@@ -23,7 +23,7 @@ from torchlint.pytorch.layers.inputs import (
     require_dtype_of,
     require_rank,
     require_size,
-    weighted,
+    transformed,
 )
 from torchlint.pytorch.layers.sequences import Packed
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, layer, set_up
@@ -110,14 +110,14 @@ def recur(
         batch = _batch(run, data, module.attribute(run, "batch_first"))
     require_size(run, data, -1, features, "an `input_size` of")
     learn_size(run, data, -1, features)
-    require_dtype_of(data, weight, "ValueError")
-    output = weighted(run, data, weight, 1, (widths[0] * directions,))
+    require_dtype_of(run, data, weight, "ValueError")
+    output = transformed(run, data, weight, 1, (widths[0] * directions,))
     output.initialise(strides=None)
 
     finals = []
     for state, width in zip(states, widths, strict=True):
         if state is not None:
-            require_dtype_of(state, weight)
+            require_dtype_of(run, state, weight)
         if batch is not None:
             help = "a state is (layers * directions, batch, hidden), also with `batch_first=True`"
             _require_state(run, state, (layers * directions, *batch, width), help)
@@ -155,7 +155,7 @@ def step(call: Call, input: Value, hx: Value, weight: Tensor, *, module: Value) 
             require_size(run, state, -1, hidden, "a state whose last dimension is")
         if data.shape is not None and state is not None and state.rank == 2 == data.rank:
             _require_state(run, state, (data.shape[0], hidden))
-    return _pair(call, [weighted(run, data, weight, 1, (hidden,)) for _ in states])
+    return _pair(call, [transformed(run, data, weight, 1, (hidden,)) for _ in states])
 
 
 def _weights(
