@@ -69,6 +69,9 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     # Code that also runs on a wrapped model reads `module` under some flag.
     if name.startswith("__") or name == "module":
         return
+    # Whatever turns such a branch on from outside tends to supply its private helper too.
+    if name.startswith("_") and run.branches:
+        return
     if any(name in attributes_assigned(method) for method in methods):
         return
     meant = nearest(name, [*module.attributes(run), *(method.name for method in methods)])

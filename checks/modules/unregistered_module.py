@@ -12,6 +12,7 @@ from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
+from torchlint.pytorch.module_parts import ParametersConsumed
 from torchlint.pytorch.modules import CHILDREN, HAS_UNSEEN_PARTS, is_module, known_parameters
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 
@@ -50,6 +51,8 @@ rule = Rule(
 )
 
 _DEEPEST_NESTING = 3
+# Its parameters were listed by themselves, as for an optimizer of its own.
+_TRAINED_APART = Fact(False)
 
 
 @cache
@@ -61,6 +64,12 @@ def _stored_at(name: str) -> Fact[Site | None]:
 def remember(event: AttributeStored, run: Run) -> None:
     if isinstance(event.value, ListValue | DictValue | TupleValue) and is_module(event.owner):
         _stored_at(event.name).set(run, event.owner, run.here())
+
+
+@rule.on(ParametersConsumed)
+def listed(event: ParametersConsumed, run: Run) -> None:
+    if is_module(owner := event.parameters.owner):
+        _TRAINED_APART.set(run, owner, True)
 
 
 @rule.on(Constructed)
@@ -114,7 +123,7 @@ def _contents(run: Run, value: Value, depth: int) -> Iterator[Instance | Tensor]
 
 
 def _is_lost(run: Run, item: Instance | Tensor, registered: set[Tensor]) -> bool:
-    if has_escaped(item):
+    if has_escaped(item) or _TRAINED_APART.certain(run, item) is not False:
         return False
     if isinstance(item, Tensor):
         return item.cls is PARAMETER and item.origin is not None and item not in registered

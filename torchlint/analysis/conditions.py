@@ -148,7 +148,8 @@ class Logic:
         if condition is None:
             condition = make()
             if len(condition.support) > _LARGEST:
-                condition = Condition()
+                # Sealed: assuming it still assumes its parts, but deciding it looks no deeper.
+                condition.support = frozenset((condition,))
             self._interned[key] = condition
         return condition
 
@@ -164,6 +165,8 @@ class Logic:
             return believed
         if type(truth) is Test:
             return self._decide_test(truth)
+        if len(truth.support) == 1:
+            return None
         if type(truth) is All:
             result: bool | None = True
             for part in truth.parts:

@@ -24,7 +24,7 @@ from torchlint.analysis.project import Finder
 from torchlint.analysis.run import Entry, Observers, Run
 from torchlint.analysis.scopes import Frame, LazyScope
 from torchlint.analysis.statements import EXECUTORS
-from torchlint.analysis.values import MISSING, Const, Unknown, Value, is_number
+from torchlint.analysis.values import MISSING, Const, Entity, Unknown, Value, is_number
 from torchlint.syntax import bindings
 from torchlint.syntax.bindings import FunctionNode, per_node
 from torchlint.syntax.parse import ParsedFile
@@ -153,7 +153,8 @@ def _forget_changing(run: Run, instance: Instance, entered: FunctionNode) -> Non
         for name in sorted(bindings.attributes_assigned(method)):
             value = instance.slots.get(name)
             # The entered method may have run before too, but it finds the objects built for it.
-            if value is not None and (method is not entered or not isinstance(value, Instance)):
+            is_object = isinstance(value, Entity) and not isinstance(value, ListValue | DictValue)
+            if value is not None and (method is not entered or not is_object):
                 run.heap.write(instance, name, Unknown("a method changes it", name=f"self.{name}"))
 
 
