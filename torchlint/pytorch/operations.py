@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeGuard
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.choices import Choice
+from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
-from torchlint.analysis.values import NONE, TRUE, Unknown, Value, constant, tick
+from torchlint.analysis.values import NONE, TRUE, Unknown, Value, constant, is_number, tick
 from torchlint.pytorch.autocast import autocast_enabled
 from torchlint.pytorch.autograd.overwrites import record_overwrite
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
@@ -37,6 +37,14 @@ _DIFFERENTIABLE = frozenset({*FLOATING, *COMPLEX, None})
 _CLASSES = {cls.name: cls for cls in (TENSOR, NDARRAY)}
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 _RESHAPE_IN_PLACE = frozenset({"squeeze", "unsqueeze", "transpose", "swapaxes", "swapdims", "t"})
+# Their other arguments give a shape, a dtype or a place, and none of the values.
+_FROM_FIRST_ALONE = frozenset(
+    {"to", "type", "type_as", "view_as", "reshape_as", "expand_as", "view", "reshape", "expand"}
+)
+_KEEP_VALUES = frozenset(
+    {"to", "long", "cuda", "cpu", "clone", "detach", "contiguous", "Variable", "data"}
+    | {"view", "reshape", "squeeze", "unsqueeze", "flatten"}
+)
 _OPERATOR_NAMES = {
     "truediv": "div",
     "floordiv": "floor_divide",
@@ -125,6 +133,8 @@ class Operation(NativeFunction):
     def _finish(
         self, call: Call, output: Tensor, inputs: tuple[Tensor, ...], operands: list[Value]
     ) -> None:
+        if self.short_name in _FROM_FIRST_ALONE:
+            inputs, operands = inputs[:1], operands[:1]
         output.origin = call.site
         output.producer = Producer(self.short_name, inputs)
         state = output.state
@@ -135,6 +145,8 @@ class Operation(NativeFunction):
             changes["requires_grad"] = tracked and _tracks(call.run, inputs, operands)
         if self.same_device and len(inputs) > 1:
             changes["device"] = common_device(inputs)
+        if inputs and self.short_name in _KEEP_VALUES and state.dtype == "int64":
+            changes["largest"] = inputs[0].state.largest
         # Autocast widens many results, and which ones depends on the device.
         if state.dtype in HALF and self.same_device and autocast_enabled(call.run) is not False:
             changes["dtype"] = None
@@ -180,11 +192,13 @@ def _may_hide_tensor(run: Run, value: Value) -> bool:
     if isinstance(value, ListValue | TupleValue):
         known = value.elements(run).known
         return known is None or any(_may_hide_tensor(run, run.resolve(item)) for item in known)
-    return isinstance(value, Unknown | Choice)
+    return isinstance(value, Unknown | Choice) and not all(map(is_number, options(value)))
 
 
 def _overwrite(run: Run, target: Tensor, result: Value, name: str) -> Tensor:
     state = target.state
+    if state.largest is not None:
+        target.update(run, largest=None)
     if not isinstance(result, Tensor):
         target.update(run, requires_grad=state.requires_grad or None)
         if name in _RESHAPE_IN_PLACE or name.startswith(("resize", "set", "as_strided")):

@@ -13,7 +13,7 @@ from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
-from torchlint.analysis.values import MISSING, Const, Elements, Entity, Unknown, Value
+from torchlint.analysis.values import MISSING, Const, Elements, Entity, Unknown, Value, numeric
 from torchlint.pytorch.devices import Device, either_device, input_device
 from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.names import TENSOR_METHODS, TENSOR_PROPERTIES
@@ -72,6 +72,8 @@ class State(NamedTuple):
     strides: Shape | None = None
     # The last sizes of a tensor whose rank is unknown.
     tail: Shape = ()
+    # The largest value of a tensor of indices.
+    largest: int | None = None
 
 
 class Changes(TypedDict, total=False):
@@ -81,6 +83,7 @@ class Changes(TypedDict, total=False):
     requires_grad: bool | None
     strides: Shape | None
     tail: Shape
+    largest: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -229,7 +232,7 @@ class Tensor(Entity):
             self.update(run, requires_grad=run.decide(value))
         elif name == "data":
             new = value.state if isinstance(value, Tensor) else State()
-            self.update(run, shape=new.shape, dtype=new.dtype, device=new.device, strides=None)
+            run.heap.write(self, _STATE, _Stored(new._replace(requires_grad=self.requires_grad)))
         elif name == "shape":
             self.update(run, shape=None)
         else:
@@ -290,7 +293,7 @@ class Tensor(Entity):
 
 def number(run: Run, size: Size) -> Value:
     """A tensor's size as a value."""
-    return run.number(size)
+    return numeric(run.number(size))
 
 
 def _common(a: State, b: State) -> State:
@@ -308,6 +311,7 @@ def _common(a: State, b: State) -> State:
         a.requires_grad if a.requires_grad == b.requires_grad else None,
         a.strides if a.strides == b.strides and (a.shape == b.shape or not a.strides) else None,
         () if same_rank else common,
+        a.largest if a.largest == b.largest else None,
     )
 
 
@@ -321,7 +325,7 @@ def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tenso
         if len(tensors) == 1 and all(o is tensors[0] or o == Const(None) for o in options(value)):
             return tensors[0]
         return Tensor(cls) if any(isinstance(o, Tensor | Unknown) for o in options(value)) else None
-    if not isinstance(value, Unknown):
+    if not isinstance(value, Unknown) or value.is_number:
         return None
     is_argument = value.reason == _ENTRY_ARGUMENT and value.name and not value.parent
     tensor = Tensor(cls, device=input_device() if is_argument and not value.slots else None)

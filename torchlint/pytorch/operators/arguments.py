@@ -10,6 +10,7 @@ from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
+from torchlint.pytorch.data.datasets import Integer
 from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.tensor import Shape, Tensor
 
@@ -25,7 +26,7 @@ def is_number(value: Value) -> bool:
         return all(map(is_number, options(value)))
     if not isinstance(value, Unknown):
         return False
-    return getattr(value, "is_number", False) or is_number(value.likely or NONE)
+    return value.is_number or isinstance(value, Integer) or is_number(value.likely or NONE)
 
 
 def read_size(value: Value) -> Size:

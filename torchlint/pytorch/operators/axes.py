@@ -44,7 +44,7 @@ def arranged(input: Tensor, order: Sequence[int | None]) -> Tensor:
     return input.resized(shape, strides=stored(shape, moved))
 
 
-@operation("unsqueeze", "numpy.expand_dims")
+@operation("unsqueeze")
 def unsqueeze(call: Call, input: Tensor, dim: Value) -> Value:
     axis = locate(input, dim, added=1)
     if axis is None:
@@ -53,7 +53,7 @@ def unsqueeze(call: Call, input: Tensor, dim: Value) -> Value:
     return arranged(input, [*range(axis), None, *range(axis, len(input.trailing))])
 
 
-@operation("squeeze", "numpy.squeeze", "numpy.ndarray.squeeze")
+@operation("squeeze", "numpy.ndarray.squeeze")
 def squeeze(call: Call, input: Tensor, *axes: Value, dim: Value = NONE) -> Value:
     old = input.trailing
     if axes or dim != NONE:
@@ -75,7 +75,7 @@ def squeeze(call: Call, input: Tensor, *axes: Value, dim: Value = NONE) -> Value
     return result
 
 
-@operation("transpose", "swapaxes", "swapdims", "numpy.swapaxes", "numpy.ndarray.swapaxes")
+@operation("transpose", "swapaxes", "swapdims", "numpy.ndarray.swapaxes")
 def transpose(call: Call, input: Tensor, dim0: Value, dim1: Value) -> Value:
     first, second = locate(input, dim0), locate(input, dim1)
     if first is None or second is None:
@@ -103,7 +103,7 @@ def permute(call: Call, input: Tensor, *order: Value, dims: Value = NONE) -> Val
     return arranged(input, axes)
 
 
-@operation("movedim", "moveaxis", "numpy.moveaxis")
+@operation("movedim", "moveaxis")
 def movedim(call: Call, input: Tensor, source: Value, destination: Value) -> Value:
     start, end = locate(input, source), locate(input, destination)
     if start is None or end is None:
@@ -134,6 +134,8 @@ def reversed_axes(run: Run, tensor: Tensor) -> Value:
 
 @tensor_property("mT", "mH")
 def swapped_matrices(run: Run, tensor: Tensor) -> Value:
+    if tensor.shape == ():
+        return tensor
     return run.call(TENSOR.members["transpose"], tensor, Const(-2), Const(-1))
 
 
@@ -217,6 +219,8 @@ def rearrange_elements(call: Call, input: Tensor, *args: Value, **options: Value
 @operation("Tensor.unfold")
 def unfold(call: Call, input: Tensor, dimension: Value, size: Value, step: Value) -> Value:
     axis, width = locate(input, dimension), read_size(size)
+    if input.shape == ():
+        return input.like(shape=(width,))
     if axis is None or constant(step, int) == 0:
         return input.like(shape=None, tail=(width,))
     old = input.trailing

@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 CASTS = {
     **ALIASES,
-    "bool": "bool", "bfloat16": "bfloat16", "byte": "uint8", "char": "int8",
+    "bool": "bool",
+    "bfloat16": "bfloat16",
+    "byte": "uint8",
+    "char": "int8",
 }
 
 
@@ -35,7 +38,7 @@ class Scalar(Unknown):
     __slots__ = ("origin", "tensor")
 
     def __init__(self, tensor: Tensor, origin: Site) -> None:
-        super().__init__("it is a tensor's value")
+        super().__init__("it is a tensor's value", is_number=True)
         self.tensor = tensor
         self.origin = origin
 
@@ -64,7 +67,7 @@ def to(call: Call, input: Tensor, *args: Value, **options: Value) -> Value:
             continue
         if isinstance(value, Tensor):
             dtype, device, casts, moves = value.dtype, value.device, True, True
-        elif name == "dtype" or (moves and not name) or _is_dtype(value):
+        elif name == "dtype" or (moves and not name) or is_dtype(value):
             dtype, casts = dtype_named(value), True
         else:
             device, moves = as_device(value), True
@@ -80,7 +83,7 @@ def to(call: Call, input: Tensor, *args: Value, **options: Value) -> Value:
     return _cast(input, dtype) if casts else _moved(input, device) if moves else input
 
 
-def _is_dtype(value: Value) -> bool:
+def is_dtype(value: Value) -> bool:
     is_literal = any(isinstance(option, DType) for option in alternatives(value))
     return is_literal or dtype_named(value) is not None or _is_named(value, "dtype")
 
@@ -192,7 +195,9 @@ def item(call: Call, input: Tensor) -> Value:
 
 @operation("Tensor.tolist", "numpy.ndarray.tolist", differentiable=False)
 def tolist(call: Call, input: Tensor) -> Value:
-    return ListValue((Unknown(),), complete=False) if input.trailing else Scalar(input, call.site)
+    if input.shape == ():
+        return Scalar(input, call.site)
+    return ListValue((Unknown(),), complete=False) if input.trailing else Unknown()
 
 
 @operation("Tensor.numpy", differentiable=False, same_device=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import FALSE, NONE, Const, Value, constant
+from torchlint.pytorch.data.datasets import Integer
 from torchlint.pytorch.devices import CPU, Device, as_device, default_device
 from torchlint.pytorch.dtypes import category, default_dtype, dtype_named, promote
 from torchlint.pytorch.failures import Failure
@@ -73,13 +74,25 @@ def filled(call: Call, *size: Value, **options: Value) -> Value | None:
 @operation("torch.full", same_device=False)
 def full(call: Call, size: Value, fill_value: Value, **options: Value) -> Value | None:
     _, dtype = read_data(call.run, fill_value, default_dtype(call.run))
-    return made(call, read_sizes(call.run, (size,)), dtype, options)
+    return with_largest(made(call, read_sizes(call.run, (size,)), dtype, options), [fill_value])
+
+
+def with_largest(
+    result: Tensor | None, values: Sequence[Value] | None, less: int = 0
+) -> Tensor | None:
+    """Notes the largest of the values in a new tensor of indices."""
+    numbers = [constant(value, int) for value in values or ()]
+    if result is not None and result.dtype == "int64" and numbers and None not in numbers:
+        result.initialise(largest=max(numbers) - less)
+    return result
 
 
 @operation("torch.randint")
 def randint(call: Call, *args: Value, **options: Value) -> Value | None:
     size = options.get("size") or (args[-1] if args else NONE)
-    return made(call, read_sizes(call.run, (size,)), "int64", options)
+    bounds = args if "size" in options else args[:-1]
+    high = [options["high"]] if "high" in options else bounds[-1:]
+    return with_largest(made(call, read_sizes(call.run, (size,)), "int64", options), high, less=1)
 
 
 @operation("torch.randperm")
@@ -119,7 +132,8 @@ def arange(
     call: Call, start: Value = NONE, end: Value = NONE, step: Value = NONE, **options: Value
 ) -> Value | None:
     count, dtype = read_range(start, end, step, default_dtype(call.run))
-    return made(call, (count,), dtype, options)
+    stop = [start if end == NONE else end] if step == NONE and count != 0 else None
+    return with_largest(made(call, (count,), dtype, options), stop, less=1)
 
 
 def read_range(
@@ -184,7 +198,8 @@ def tensor(call: Call, data: Value, **options: Value) -> Value | None:
         # Unknown data may be a tensor, whose device the copy keeps.
         if not isinstance(data, Tensor) and not is_number(data) and "device" not in options:
             result.initialise(device=None)
-    return result
+    items = data.elements(call.run).known if isinstance(data, ListValue | TupleValue) else [data]
+    return with_largest(result, items)
 
 
 @operation("torch.from_numpy", differentiable=False)
@@ -204,6 +219,8 @@ def read_data(
         return data.shape, data.dtype
     if type(data) is Const and isinstance(data.value, range):
         return (read_size(data.length(run)),), "int64" if data.value else floats
+    if isinstance(data, Integer):
+        return (), "int64"
     if is_number(data):
         kinds = {bool: "bool", int: "int64", float: floats}
         return (), kinds.get(type(data.value)) if type(data) is Const else None

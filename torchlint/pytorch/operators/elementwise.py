@@ -296,7 +296,9 @@ def broadcast_tensors(call: Call, *tensors: Value) -> Value | None:
     if len(known) < len(tensors) or (whole := combine(call.run, known)) is None:
         return None
     tail = whole.state.tail
-    return TupleValue(tuple(tensor.like(shape=whole.shape, tail=tail) for tensor in known))
+    return TupleValue(
+        tuple(t.like(shape=whole.shape, tail=tail, requires_grad=t.requires_grad) for t in known)
+    )
 
 
 @operation("torch.complex", "torch.polar")

@@ -185,6 +185,8 @@ def getitem(call: Call, input: Tensor, index: Value) -> Value:
         constant(index, str) is not None or (input.cls is None and input.shape is None)
     ):
         return Unknown(input.reason)
+    if input.shape == () and index == Const(0) and input.producer and input.producer.name == "data":
+        raise Failure("indexes a number", input, rule="removed-api", raises="IndexError")
     _check_index_devices(call.run, input, index)
     return indexed(call.run, input, index)
 

@@ -132,9 +132,10 @@ def stack(call: Call, tensors: Value, dim: Value = _FIRST) -> Tensor:
 @operation("torch.hstack")
 def hstack(call: Call, tensors: Value) -> Tensor:
     parts, complete = _parts(call.run, tensors)
-    if not complete or not parts or not all(part.rank for part in parts):
+    if not complete or not parts or any(part.rank is None for part in parts):
         return _partly_known()
-    return cat(call, tensors, Const(int(parts[0].rank != 1)))
+    parts = [part if part.rank else part.like(shape=(1,)) for part in parts]
+    return cat(call, TupleValue(tuple(parts)), Const(int(parts[0].rank != 1)))
 
 
 @operation("torch.vstack")
@@ -245,4 +246,6 @@ def meshgrid(call: Call, *tensors: Value, indexing: Value = NONE) -> Value | Non
     shape = [sizes.fresh() if p.shape is None else sizes.product(p.shape) for p in parts]
     if indexing == Const("xy"):
         shape[:2] = shape[1::-1]
-    return TupleValue(tuple(part.like(shape=tuple(shape)) for part in parts))
+    return TupleValue(
+        tuple(p.like(shape=tuple(shape), requires_grad=p.requires_grad) for p in parts)
+    )

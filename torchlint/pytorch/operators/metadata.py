@@ -16,8 +16,9 @@ from torchlint.analysis.values import NONE, Const, Slice, Unknown, Value, consta
 from torchlint.pytorch.devices import Device
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, DType
 from torchlint.pytorch.failures import Failure, show
-from torchlint.pytorch.operations import fail
+from torchlint.pytorch.operations import Operation, fail
 from torchlint.pytorch.operators.arguments import position, read_sizes
+from torchlint.pytorch.operators.reshaping import reshape
 from torchlint.pytorch.tensor import ANY_ARRAY, NDARRAY, TENSOR, Tensor, number, tensor_property
 
 if TYPE_CHECKING:
@@ -195,6 +196,9 @@ def numel(call: Call, input: Tensor) -> Value:
 def element_count(run: Run, tensor: Tensor) -> Value:
     known = tensor.shape
     return run.derived("numel", tensor) if known is None else number(run, sizes.product(known))
+
+
+ANY_ARRAY.members["reshape"] = Operation("<array>.reshape", "reshape", reshape)
 
 
 @function("torch.Size")

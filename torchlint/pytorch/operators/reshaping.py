@@ -102,7 +102,7 @@ def view(
     return _viewed(call.run, input, new)
 
 
-@operation("reshape", "numpy.reshape", "numpy.ndarray.reshape")
+@operation("reshape", "numpy.ndarray.reshape")
 def reshape(call: Call, input: Tensor, *size: Value, shape: Value = NONE) -> Value:
     return reshaped(call.run, input, read_sizes(call.run, size or (shape,)))
 

@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._failures import explain
+from torchlint.findings import Severity
+from torchlint.pytorch.devices import CPU
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.placement import factory_of, made_in_forward
+from torchlint.pytorch.plain_tensors import plain_attribute
+from torchlint.pytorch.tensor import PARAMETER
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="Tensors on two devices meet in one operation.",
+    why="""
+        torch never copies a tensor to another device by itself. Moving a model moves its parameters
+        and buffers, but neither its input nor the tensors that `forward` makes, which are on the
+        CPU unless `device=` says otherwise. Such code works on a laptop and fails on the first GPU,
+        so it is a warning where the device is chosen at run time. A CPU tensor without dimensions,
+        and CPU indices, go with any device.
+    """,
+    remedy="""
+        Move each batch with `x = x.to(device)`. Inside `forward`, make tensors with
+        `device=x.device` or `x.new_zeros(...)`.
+    """,
+    when_to_ignore="The model only ever runs on the CPU, or another module sets a default device.",
+    bad="""
+        import torch
+
+        scores = torch.zeros(4, 10, device="cuda")
+        scores + torch.ones(10)
+    """,
+    good="""
+        import torch
+
+        scores = torch.zeros(4, 10, device="cuda")
+        scores + torch.ones(10, device=scores.device)
+    """,
+    errors=[
+        "RuntimeError: Expected all tensors to be on the same device, but found at least two "
+        "devices, cuda:0 and cpu!",
+        "RuntimeError: Input type (torch.FloatTensor) and weight type (torch.cuda.FloatTensor) "
+        "should be the same",
+        "RuntimeError: Input and hidden tensors are not at the same device, found input tensor at"
+        " cuda:0 and hidden tensor at cpu",
+        "RuntimeError: indices should be either on cpu or on the same device as the indexed "
+        "tensor (cpu)",
+        "RuntimeError: Expected object of backend CUDA but got backend CPU for argument #2 'other'",
+    ],
+    shown_by="gpu",
+)
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    tensors = event.failure.tensors
+    # That cause has a rule of its own, unregistered-buffer.
+    if any(tensor.device == CPU and plain_attribute(run, tensor) for tensor in tensors):
+        return
+    stray, other = tensors[0], tensors[-1]
+    made = factory_of(stray)
+    notes = []
+    help = "move it to the other's device with `.to(device)`, and keep the result"
+    if made is not None and made.origin is not None:
+        notes.append(Note(made.origin, f"`{made.origin.text}` is made on the CPU"))
+        if made_in_forward(run, stray):
+            help = "make it where the input is, with `device=x.device`"
+    elif stray.cls is PARAMETER:
+        help = "move the model too, with `model.to(device)`"
+    if other.origin is not None and other.cls is not PARAMETER:
+        notes.append(Note(other.origin, f"`{other.origin.text}` is on {other.device}"))
+    yield from explain(event, run, help=help, notes=notes)

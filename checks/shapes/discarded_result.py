@@ -1,0 +1,96 @@
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchlint.analysis.events import ResultDiscarded
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="The result of `x.to(...)`, `x.view(...)` or the like is dropped.",
+    why="""
+        A module's `to` and `cuda` change the module, but a tensor's return a new tensor and leave
+        the old one as it was. So do `view`, `unsqueeze`, `float` and every other method without a
+        trailing underscore. As a statement, such a call has no effect.
+    """,
+    remedy="""
+        Assign the result, as in `x = x.to(device)`, or use the method that ends in an underscore.
+    """,
+    when_to_ignore="The call is there to be timed, or to check that it does not raise.",
+    bad="""
+        import torch
+
+        x = torch.zeros(28, 28)
+        x.unsqueeze(0)
+    """,
+    good="""
+        import torch
+
+        x = torch.zeros(28, 28)
+        x = x.unsqueeze(0)
+    """,
+    errors=[],
+    shown_by="harm",
+    fix="Assigns the result to the variable. It is unsafe, since the call then takes effect.",
+)
+
+
+_PURE_METHODS = frozenset(
+    {"to", "cuda", "cpu", "float", "double", "half", "long", "int", "bool", "type", "type_as"}
+    | {"view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose"}
+    | {"contiguous", "detach", "expand", "repeat", "clamp", "clip", "masked_fill", "scatter"}
+    | {"add", "sub", "mul", "div", "index_add", "index_fill"}
+)
+# These measure or test the call itself.
+_PURPOSES = ("test", "bench", "warm", "profil")
+
+
+@rule.on(ResultDiscarded)
+def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
+    result, node = event.value, run.node
+    if not isinstance(result, Tensor) or result.origin is None or result.origin.node is not node:
+        return
+    method = node.func if isinstance(node, ast.Call) else None
+    if not isinstance(method, ast.Attribute) or method.attr not in _PURE_METHODS:
+        return
+    if not _is_tensor_method(result, method) or _has_other_purpose(run, result.origin):
+        return
+    site = result.origin
+    receiver = site.at(method.value).text
+    fix = None
+    if isinstance(method.value, ast.Name):
+        edit = Edit(replace(site.span, end=site.span.start), f"{receiver} = ")
+        fix = Fix(f"Assign the result to `{receiver}`", (edit,))
+    is_variable = isinstance(method.value, ast.Name | ast.Attribute | ast.Subscript)
+    yield Report(
+        site,
+        f"`{method.attr}` returns a new tensor, which is dropped: `{receiver}` does not change",
+        help=f"write `{receiver} = {site.text}`" if is_variable else "assign the result",
+        fix=fix,
+        raises="RuntimeError",
+    )
+
+
+def _is_tensor_method(result: Tensor, method: ast.Attribute) -> bool:
+    inputs = result.producer.inputs if result.producer else ()
+    if not inputs or not inputs[0].is_torch or getattr(method.value, "id", "") == "torch":
+        return False
+    # Streams and finalizers have a `detach` too, so this call alone proves no tensor.
+    return method.attr != "detach" or inputs[0].origin is not None
+
+
+def _has_other_purpose(run: Run, site: Site) -> bool:
+    function = run.frame.function
+    if function is not None:
+        return any(word in function.name.lower() for word in _PURPOSES)
+    # A notebook shows the last value of a cell.
+    if not site.source.cells:
+        return False
+    statements = run.file.tree.body
+    in_cell = [s for s in statements if site.at(s).span.cell == site.span.cell]
+    return bool(in_cell) and getattr(in_cell[-1], "value", None) is site.node

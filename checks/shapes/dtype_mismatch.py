@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Report, Rule
+from torchlint.checks.shapes._failures import explain
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationFailed
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="An operation receives a tensor of a dtype that it cannot take.",
+    why="""
+        NumPy makes float64 arrays, while layers hold float32 weights, and matrix products and
+        convolutions do not convert between them. Indices, class targets and embedding inputs must
+        be integers, masks must be bool, and `mean` and `softmax` need floats.
+    """,
+    remedy="""
+        Convert the tensor where it is made: `.float()` for inputs, `.long()` for indices and class
+        targets, `.bool()` for masks.
+    """,
+    when_to_ignore="Another module calls `torch.set_default_dtype` before this code runs.",
+    bad="""
+        import numpy as np
+        import torch
+        from torch import nn
+
+        features = torch.from_numpy(np.random.rand(16, 4))
+        nn.Linear(4, 2)(features)
+    """,
+    good="""
+        import numpy as np
+        import torch
+        from torch import nn
+
+        features = torch.from_numpy(np.random.rand(16, 4)).float()
+        nn.Linear(4, 2)(features)
+    """,
+    errors=[
+        "RuntimeError: mat1 and mat2 must have the same dtype, but got Double and Float",
+        "RuntimeError: expected scalar type Long but found Float",
+        "RuntimeError: Expected object of scalar type Float but got scalar type Double for "
+        "argument #2 'mat1'",
+        "RuntimeError: Input type (double) and bias type (float) should be the same",
+        "RuntimeError: Expected tensor for argument #1 'indices' to have one of the following "
+        "scalar types: Long, Int; but got torch.FloatTensor instead (while checking arguments for"
+        " embedding)",
+        "RuntimeError: result type Float can't be cast to the desired output type Long",
+        "RuntimeError: mean(): could not infer output dtype. Input dtype must be either a "
+        "floating point or complex dtype. Got: Long",
+        "RuntimeError: Only Tensors of floating point and complex dtype can require gradients",
+    ],
+)
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    return explain(event, run)

@@ -1,0 +1,110 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis import sizes
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._failures import explain, source_of
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationApplied, OperationFailed
+from torchlint.pytorch.failures import show
+from torchlint.pytorch.operators.arguments import read_sizes
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="`view` or `reshape` asks for a shape that cannot hold the tensor.",
+    why="""
+        A reshape keeps every element, so the new sizes must multiply to the old count. A `-1` takes
+        whatever is left, and so can hide a wrong size: `x.view(-1, 400)` on samples of 800 elements
+        doubles the batch, and the error appears later, at the loss. That case is a warning.
+    """,
+    remedy="""
+        Keep the batch size and infer the rest, with `x.flatten(1)` or `x.view(x.size(0), -1)`. Then
+        give the next layer the number of features that this produces.
+    """,
+    when_to_ignore="The reshape is meant to cut each feature map into several rows.",
+    bad="""
+        import torch
+
+        maps = torch.randn(4, 16, 6, 6)
+        rows = maps.view(-1, 16 * 5 * 5)
+    """,
+    good="""
+        import torch
+
+        maps = torch.randn(4, 16, 6, 6)
+        rows = maps.flatten(1)
+    """,
+    errors=[
+        "RuntimeError: shape '[-1, 400]' is invalid for input of size 2304",
+        "RuntimeError: invalid argument 2: size '[-1 x 400]' is invalid for input with 2304 "
+        "elements",
+        "RuntimeError: only one dimension can be inferred",
+    ],
+)
+
+
+@rule.on(OperationFailed, rule.name)
+def report(event: OperationFailed, run: Run) -> Iterator[Report]:
+    return explain(event, run)
+
+
+@rule.on(OperationApplied, "view", "reshape")
+def report_mixed_samples(event: OperationApplied, run: Run) -> Iterator[Report]:
+    """Rows that neither divide a sample nor hold whole samples are never meant."""
+    asked = read_sizes(run, event.call.args[1:])
+    if not event.inputs or not asked or asked[0] != -1 or not isinstance(event.result, Tensor):
+        return
+    source, rows = event.inputs[0], event.result
+    counts = _counts(source, rows)
+    if counts and counts[0] % counts[1] and counts[1] % counts[0]:
+        yield _changes_batch(source, rows)
+
+
+@rule.on(OperationApplied, "linear")
+def report_cut_maps(event: OperationApplied, run: Run) -> Iterator[Report]:
+    """A Linear layer takes whole feature maps, or whole channels, rows or pixels of them."""
+    rows = event.inputs[0]
+    if rows.producer is None or rows.producer.name not in ("view", "reshape") or rows.rank != 2:
+        return
+    source = rows.producer.inputs[0]
+    counts = _counts(source, rows)
+    if counts is None or source.rank != 4 or not _infers_batch(rows):
+        return
+    whole_axes = {sizes.likely(sizes.product(source.trailing[axis:])) for axis in range(4)}
+    if counts[1] not in whole_axes:
+        yield _changes_batch(source, rows)
+
+
+def _counts(source: Tensor, rows: Tensor) -> tuple[int, int] | None:
+    """The elements of one sample before and after."""
+    if not source.is_torch or (source.rank or 0) < 2 or (rows.rank or 0) < 2:
+        return None
+    before, after = (sizes.product(tensor.trailing[1:]) for tensor in (source, rows))
+    if not isinstance(before, int) or not isinstance(after, int):
+        return None
+    return (before, after) if before and after else None
+
+
+def _infers_batch(rows: Tensor) -> bool:
+    match rows.origin and rows.origin.node:
+        case ast.Call(args=[ast.UnaryOp(ast.USub(), ast.Constant(1)), _]):
+            return True
+    return False
+
+
+def _changes_batch(source: Tensor, rows: Tensor) -> Report:
+    assert rows.origin is not None
+    before, after = (sizes.product(tensor.trailing[1:]) for tensor in (source, rows))
+    origin = source_of(source)
+    return Report(
+        rows.origin,
+        f"`-1` changes the batch size: each sample has {before} elements, not {after}",
+        help=f"use `.flatten(1)`, which gives {before} features",
+        label=f"{show(source.trailing)} becomes {show(rows.trailing)}",
+        notes=[Note(origin.origin, f"the input is {origin}")],
+        severity=Severity.WARNING,
+        raises="RuntimeError",
+    )

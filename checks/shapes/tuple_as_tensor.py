@@ -1,0 +1,90 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.events import AttributeRead
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.shapes._failures import subject
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.names import TENSOR_METHODS
+from torchlint.pytorch.operations import holds_tensors
+from torchlint.pytorch.operators.outputs import Outputs
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="The tuple that an RNN, attention or `max(dim)` returns is used as a tensor.",
+    why="""
+        Recurrent layers return `(output, state)`, `MultiheadAttention` returns `(output, weights)`,
+        and `max`, `min`, `sort` and `topk` along a dimension return `(values, indices)`.
+        `nn.Sequential` hands such a tuple on to the next layer as it is.
+    """,
+    remedy="""
+        Unpack the result, as in `output, _ = self.lstm(x)`, or read `.values` or `.indices`. Call a
+        recurrent layer in a `forward` of your own, outside `nn.Sequential`.
+    """,
+    when_to_ignore="A hook that torchlint cannot see replaces the layer's result.",
+    bad="""
+        import torch
+        from torch import nn
+
+        encoded = nn.LSTM(8, 16)(torch.randn(5, 2, 8))
+        encoded.view(-1, 16)
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        encoded, _ = nn.LSTM(8, 16)(torch.randn(5, 2, 8))
+        encoded.view(-1, 16)
+    """,
+    errors=[
+        "AttributeError: 'tuple' object has no attribute 'view'",
+        "TypeError: linear(): argument 'input' (position 1) must be Tensor, not tuple",
+        "TypeError: tuple indices must be integers or slices, not tuple",
+        "AttributeError: 'tuple' object has no attribute 'size'",
+        "AttributeError: 'torch.return_types.max' object has no attribute 'item'",
+    ],
+)
+
+
+_TENSOR_ATTRIBUTES = (TENSOR_METHODS | {"shape", "data", "dtype", "device", "T", "ndim"}) - set(
+    dir(tuple)
+)
+
+
+@rule.on(OperationFailed, rule.name)
+def report_argument(event: OperationFailed, run: Run) -> Iterator[Report]:
+    value = next(filter(holds_tensors, map(run.resolve, event.call.args)), None)
+    yield _report(
+        event.call.site, f"`{subject(event)}` {event.failure.message}", value, "TypeError"
+    )
+
+
+@rule.on(AttributeRead, *_TENSOR_ATTRIBUTES)
+def report_attribute(event: AttributeRead, run: Run) -> Iterator[Report]:
+    owner = event.owner
+    # A named tuple of the project may have methods of its own.
+    is_plain = isinstance(owner, Outputs) or (type(owner) is TupleValue and not owner.fields)
+    if is_plain and holds_tensors(owner) and event.name not in owner.fields:
+        site = run.here()
+        name = site.at(getattr(site.node, "value", site.node)).text
+        message = f"`{name}` is a tuple, which has no `{event.name}`"
+        yield _report(site, message, owner, "AttributeError")
+
+
+def _report(site: Site, message: str, value: TupleValue | None, raises: str) -> Report:
+    help, notes = "take the tensor out first, as in `output, _ = ...`", []
+    if value is not None:
+        first = value.items[0]
+        origin = getattr(value, "origin", None) or (
+            first.origin if isinstance(first, Tensor) else None
+        )
+        if isinstance(value, Outputs) and origin is not None:
+            notes.append(Note(origin, f"`{origin.text}` returns {len(value.items)} results"))
+        if value.fields:
+            help = f"read `.{'` or `.'.join(value.fields)}` of it"
+    return Report(site, message, help=help, notes=notes, raises=raises)
