@@ -129,7 +129,7 @@ def _register_query(name: str) -> None:
 for _name in (
     *("cuda.is_available", "cuda.device_count", "cuda.current_device", "cuda.is_bf16_supported"),
     *("backends.mps.is_available", "xpu.is_available", "accelerator.is_available"),
-    *("distributed.is_available", "distributed.is_initialized", "jit.is_tracing"),
+    *("distributed.is_initialized", "jit.is_tracing"),
     *("jit.is_scripting", "compiler.is_compiling", "onnx.is_in_onnx_export"),
 ):
     _register_query(f"torch.{_name}")

@@ -136,7 +136,6 @@ class Operation(NativeFunction):
         if self.short_name in _FROM_FIRST_ALONE:
             inputs, operands = inputs[:1], operands[:1]
         output.origin = call.site
-        output.producer = Producer(self.short_name, inputs)
         state = output.state
         changes: Changes = {}
         if state.requires_grad is None:
@@ -150,6 +149,8 @@ class Operation(NativeFunction):
         # Autocast widens many results, and which ones depends on the device.
         if state.dtype in HALF and self.same_device and autocast_enabled(call.run) is not False:
             changes["dtype"] = None
+        inherited = self.differentiable and bool(inputs) and state.requires_grad
+        output.producer = Producer(self.short_name, inputs, changes.get("requires_grad", inherited))
         output.initialise(**changes)
 
 

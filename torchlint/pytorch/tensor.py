@@ -99,6 +99,8 @@ class Producer(NamedTuple):
 
     name: str
     inputs: tuple[Tensor, ...]
+    # Whether autograd recorded it; False for the maker of a leaf.
+    tracked: bool | None = None
 
 
 class Tensor(Entity):

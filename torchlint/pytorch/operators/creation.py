@@ -171,19 +171,25 @@ def filled_like(call: Call, input: Tensor, *fill: Value, **options: Value) -> Va
     return result
 
 
-@operation("Tensor.new_zeros", "Tensor.new_ones", "Tensor.new_empty", same_device=False)
+@operation(
+    "Tensor.new_zeros",
+    "Tensor.new_ones",
+    "Tensor.new_empty",
+    differentiable=False,
+    same_device=False,
+)
 def new_filled(call: Call, input: Tensor, *size: Value, **options: Value) -> Value | None:
     return made(call, _given_shape(call, size, options), input.dtype, options, input)
 
 
-@operation("Tensor.new_full", same_device=False)
+@operation("Tensor.new_full", differentiable=False, same_device=False)
 def new_full(
     call: Call, input: Tensor, size: Value, fill_value: Value, **options: Value
 ) -> Value | None:
     return made(call, read_sizes(call.run, (size,)), input.dtype, options, input)
 
 
-@operation("Tensor.new_tensor", same_device=False)
+@operation("Tensor.new_tensor", differentiable=False, same_device=False)
 def new_tensor(call: Call, input: Tensor, data: Value, **options: Value) -> Value | None:
     return made(call, read_data(call.run, data, None)[0], input.dtype, options, input)
 
