@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeRead, EntryFinished, LoopFinished
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Note, Report, Rule
@@ -16,6 +17,7 @@ from torchlint.pytorch.training.optimizers import (
 )
 from torchlint.pytorch.training.ownership import may_share_parameters
 from torchlint.pytorch.training.recognition import is_named_as_optimizer, receiver_node
+from torchlint.pytorch.training.schedulers import SCHEDULER
 
 rule = Rule(
     __name__,
@@ -101,12 +103,16 @@ def _meant_to_step(run: Run, clear: Action, activity: Activity) -> list[Value]:
         others = [owners_of(run, o) if is_optimizer(o) else [o] for o in run.scratch(_Stepped)]
         shared = (may_share_parameters(run, a, b) for each in others for a in each for b in owners)
         return [] if any(shared) or not all(others) else [target]
-    if any(name == "step" for _, name in activity.mentioned):
+    if any(name == "step" and not _is_scheduler(owner) for owner, name in activity.mentioned):
         return []
     if is_module(target):
         return [o for o in optimizers(run) if target in owners_of(run, o)]
     is_named = isinstance(target, Unknown) and is_named_as_optimizer(receiver_node(clear.call))
     return [target] if is_named or is_optimizer(target) else []
+
+
+def _is_scheduler(value: Value) -> bool:
+    return isinstance(value, Instance) and SCHEDULER in value.cls.mro
 
 
 @rule.on(EntryFinished)

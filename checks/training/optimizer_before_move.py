@@ -15,6 +15,7 @@ from torchlint.checks.training._placement import Placement, is_cast, may_be_same
 from torchlint.checks.training._statements import Block, between, binds, moved_up, reads
 from torchlint.findings import Fix, Severity
 from torchlint.pytorch.events import ModeSet, ModuleMoving
+from torchlint.pytorch.training.frameworks import OptimizerAdopted
 from torchlint.pytorch.training.optimizers import (
     STATE,
     STEPPED,
@@ -107,6 +108,10 @@ class _Moves(list[_Move]):
     pass
 
 
+class _Built(set[Instance]):
+    """In this entry point. Other methods may have used one that the constructor built."""
+
+
 class _Redundant(set[ast.AST]):
     """Moves that a caller in this file was seen to make needless."""
 
@@ -146,6 +151,7 @@ def _note(
             return
     states = STATE.possible(run, optimizer)
     replacement = _replacement(run, event, origin)
+    is_first_move = target.kind != "cpu" and all(device.kind == "cpu" for device in origin)
     move = _Move(
         optimizer,
         event,
@@ -157,6 +163,7 @@ def _note(
             STEPPED.certain(run, optimizer) is not False
             or has_escaped(optimizer)
             or run.entry.spent
+            or (optimizer not in run.scratch(_Built) and not is_first_move)
         ),
     )
     if not origin and not replacement:
@@ -188,8 +195,15 @@ def note_state_moved(event: StateReplaced, run: Run) -> None:
         STATE.set(run, event.optimizer, None)
 
 
+@rule.on(OptimizerAdopted)
+def note_adopted(event: OptimizerAdopted, run: Run) -> None:
+    for move in run.scratch(_Moves):
+        move.is_excused |= move.optimizer is event.optimizer
+
+
 @rule.on(ParametersGiven)
 def note_rebuilt(event: ParametersGiven, run: Run) -> None:
+    run.scratch(_Built).add(event.optimizer)
     _lose_interest(run, event.owners)
 
 

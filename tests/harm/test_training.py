@@ -117,3 +117,57 @@ def test_clip_before_unscale():
     bad, good = run_examples("clip-before-unscale")
     assert good["weight"].item() == -1
     assert bad["weight"].item() == pytest.approx(-2 / 65536)
+
+
+def test_stale_optimizer():
+    bad, good = run_examples("stale-optimizer")
+    assert torch.equal(bad["model"][1].bias, bad["before"])
+    assert not torch.equal(good["model"][1].bias, good["before"])
+
+
+def test_exhausted_parameters():
+    bad, good = run_examples("exhausted-parameters")
+    assert bad["model"].bias.grad == 8 and good["model"].bias.grad < 1
+    with pytest.raises(ValueError, match="empty parameter list"):
+        torch.optim.SGD(bad["parameters"])
+
+
+def graph_size(tensor):
+    seen, pending = set(), [tensor.grad_fn]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [following for following, _ in node.next_functions]
+    return len(seen)
+
+
+def test_graph_accumulation():
+    bad, good = run_examples("graph-accumulation")
+    assert graph_size(bad["total"]) > 3 * 50
+    assert graph_size(good["total"]) == 0
+
+
+def test_double_activation():
+    bad, good = run_examples("double-activation")
+    assert (bad["loss"].item(), good["loss"].item()) == pytest.approx((1.46, 0), abs=0.005)
+
+
+def test_logits_make_the_nll_loss_negative():
+    assert nn.functional.nll_loss(100 * torch.eye(3), torch.arange(3)) == -100
+
+
+def test_stuck_in_eval():
+    bad, good = run_examples("stuck-in-eval")
+    assert (bad["model"][1].num_batches_tracked, good["model"][1].num_batches_tracked) == (1, 3)
+
+
+def test_missing_eval():
+    bad, good = run_examples("missing-eval")
+    assert not torch.equal(bad["first"], bad["second"])
+    assert torch.equal(good["first"], good["second"])
+
+
+def test_backward_in_autocast():
+    bad, good = run_examples("backward-in-autocast")
+    assert bad["weight"].grad.item() == 1
+    assert good["weight"].grad.item() == pytest.approx(1.001)

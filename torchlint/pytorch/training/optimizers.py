@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from types import GeneratorType
 from typing import TYPE_CHECKING, Final, TypeGuard
 
 from torchlint.analysis.calls import Call
@@ -13,7 +14,7 @@ from torchlint.analysis.containers import DictValue, ListValue, members
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact, Held
 from torchlint.analysis.functions import Function
-from torchlint.analysis.instances import Instance
+from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import MISSING, NONE, Const, Elements, Entity, Unknown, Value
 from torchlint.pytorch.module_parts import AnyParameter, Parameters, parameter_owners
@@ -86,6 +87,13 @@ class StateReplaced(Event):
     by_hand: bool
 
 
+@dataclass(slots=True)
+class GeneratorRunThrough(Event):
+    """An optimizer or a clipping takes all that is left of a generator of parameters."""
+
+    generator: Entity
+
+
 class _Registry(Entity):
     """Has a slot for each optimizer that was built on the current path."""
 
@@ -117,7 +125,8 @@ def trace(run: Run, parameters: Value) -> list[Value]:
     if isinstance(parameters, _Groups):
         return owners_of(run, parameters.optimizer)
     found = parameter_owners(run, parameters)
-    return list(dict.fromkeys(option for owner in found for option in options(owner)))
+    each = (option for owner in found for option in options(owner))
+    return list(dict.fromkeys(o.instance if type(o) is Opaque else o for o in each))
 
 
 def holds_parameters(run: Run, value: Value) -> bool:
@@ -133,10 +142,20 @@ def holds_parameters(run: Run, value: Value) -> bool:
     return False
 
 
+def is_one_shot(run: Run, value: Value) -> TypeGuard[Entity]:
+    """Whether it is a generator of parameters, or a filter or chain of them."""
+    if isinstance(value, ListValue) and value.kind is GeneratorType:
+        return any(isinstance(item, AnyParameter) for item in value.content(run).values)
+    return isinstance(value, Parameters)
+
+
 def consume(run: Run, parameters: Value) -> None:
     """Runs through parameters, or through each group of them, as torch does."""
     for option in options(parameters):
         if isinstance(option, Tensor):
+            continue
+        if is_one_shot(run, option):
+            run.emit(GeneratorRunThrough(option))
             continue
         groups = (option,) if isinstance(option, DictValue) else members(run, option).values
         for group in map(run.resolve, groups):
@@ -290,6 +309,9 @@ class _State(Value):
     def elements(self, run: Run) -> Elements:
         self.attribute(run, "keys")
         return Elements()
+
+    def length(self, run: Run) -> Value:
+        return Unknown()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,36 @@
+"""What is known of work on a GPU."""
+
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import Entity, Value
+from torchlint.pytorch.devices import Device
+from torchlint.pytorch.events import ModuleMoving
+from torchlint.pytorch.module_methods import MOVED_TO
+from torchlint.pytorch.tensor import Tensor
+
+# Reading a value back waits until the GPU has done all that is queued.
+READBACKS = ("item", "tolist", "cpu", "numpy")
+
+
+class _Moved(list[ModuleMoving]):
+    pass
+
+
+def may_be_gpu(device: Device | None) -> bool:
+    """A device that is chosen at run time is chosen so as to use a GPU."""
+    return device is not None and device.kind not in ("cpu", "meta")
+
+
+def is_placed_on_gpu(run: Run, value: Value) -> bool:
+    if isinstance(value, Tensor):
+        return may_be_gpu(value.device)
+    return isinstance(value, Entity) and any(map(may_be_gpu, MOVED_TO.possible(run, value)))
+
+
+def note_move(event: ModuleMoving, run: Run) -> None:
+    if may_be_gpu(event.device):
+        run.scratch(_Moved).append(event)
+
+
+def has_used_gpu(run: Run) -> bool:
+    """Whether this entry point has moved something there, given that `note_move` is subscribed."""
+    return _Moved in run.entry.scratch

@@ -1,0 +1,102 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.tensor import Tensor
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="A tensor is created, and at once moved or cast.",
+    why="""
+        `torch.zeros(n).to(device).double()` fills a tensor on the CPU, copies it to the device
+        while the program waits, and copies it again. `device=` and `dtype=` make it once.
+    """,
+    remedy="Pass `device=` and `dtype=` to the function that creates the tensor.",
+    when_to_ignore="Random numbers must come from the CPU's generator, to match an earlier run.",
+    bad="""
+        import torch
+
+        total = torch.zeros(1000).double()
+    """,
+    good="""
+        import torch
+
+        total = torch.zeros(1000, dtype=torch.double)
+    """,
+    shown_by="harm",
+    fix="""
+        Passes the device or dtype as an argument. It is safe for `zeros`, `ones`, `empty` and
+        `eye`. Other values may differ in rounding, or come from another random generator.
+    """,
+)
+
+_CONSTANT = frozenset({"zeros", "ones", "empty", "eye"})
+_CREATORS = _CONSTANT | {"full", "rand", "randn", "randint", "randperm", "arange", "linspace"}
+_CREATORS |= {"tensor", "zeros_like", "ones_like", "empty_like", "full_like"}
+_CASTS = ("double", "float", "half", "long", "int", "bool", "bfloat16")
+
+
+@rule.on(OperationApplied, "to", "cuda", *_CASTS)
+def report(event: OperationApplied, run: Run) -> Iterator[Report]:
+    site, created = event.call.site, event.inputs[0] if event.inputs else None
+    if created is None or created.producer is None or created.origin is None:
+        return
+    creation, creator = created.origin.node, created.producer.name
+    is_chained = getattr(event.call.callee.node, "value", None) is creation
+    if not is_chained or creator not in _CREATORS or not isinstance(creation, ast.Call):
+        return
+    changes_device = not isinstance(event.result, Tensor) or event.result.device != created.device
+    # Casting random or fractional values to integers is arithmetic of its own.
+    if event.result is created or not (changes_device or creator in _CONSTANT):
+        return
+    keyword = "device" if changes_device else "dtype"
+    yield Report(
+        site,
+        f"`{site.at(creation.func).text}` makes a tensor that `.{event.name}` copies at once",
+        help=f"pass `{keyword}=` to `{site.at(creation.func).text}`",
+        fix=_fix(event, site.at(creation), keyword, safe=creator in _CONSTANT),
+    )
+
+
+def _fix(event: OperationApplied, creation: Site, keyword: str, *, safe: bool) -> Fix | None:
+    node, source = creation.node, creation.source
+    value = _argument(event.call, event.name, creation)
+    if value is None or not isinstance(node, ast.Call) or not (node.args or node.keywords):
+        return None
+    # With `requires_grad`, the result would become a leaf.
+    if any(given.arg in (keyword, "requires_grad", None) for given in node.keywords):
+        return None
+    if event.name == "to" and keyword == "device" and not _names_device(value):
+        return None
+    last = max(source.extent(argument)[1] for argument in (*node.args, *node.keywords))
+    end, whole = source.extent(node)[1], source.extent(event.call.site.node)
+    is_bare = source.line(last.row)[last.column - 1 : end.column - 1].strip(" ,") == ")"
+    if not is_bare or last.row != end.row or whole[0] != source.extent(node)[0]:
+        return None
+    edit = Edit(source.span_between(last, whole[1]), f", {keyword}={value})")
+    return Fix(f"Pass `{keyword}=`", (edit,), safe)
+
+
+def _names_device(code: str) -> bool:
+    return any(word in code.lower() for word in ("dev", "cuda", "gpu", "rank", "mps"))
+
+
+def _argument(call: Call, method: str, creation: Site) -> str | None:
+    node = call.site.node
+    if not isinstance(node, ast.Call):
+        return None
+    given = [*node.args, *(keyword.value for keyword in node.keywords)]
+    if method == "to":
+        return call.site.source.segment(given[0]) if len(given) == 1 else None
+    if given:
+        return None
+    if method == "cuda":
+        return '"cuda"'
+    package = creation.source.segment(creation.node).partition("(")[0].rpartition(".")[0]
+    return f"{package}.{method}" if package else None

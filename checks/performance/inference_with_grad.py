@@ -1,0 +1,122 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.events import EntryFinished, Event, UnknownMethodCalled
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Entity, Unknown, Value
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
+from torchlint.pytorch.events import ModeSet, ModuleCalled
+from torchlint.pytorch.grad_mode import grad_enabled
+from torchlint.pytorch.modules import is_module, known_parameters, running_modules
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="A model in evaluation mode runs with gradients that nothing uses.",
+    why="""
+        `eval()` does not turn autograd off. Each forward pass still saves its activations for a
+        backward pass that never comes, which takes memory and time.
+    """,
+    remedy="Run it under `torch.no_grad()` or `torch.inference_mode()`.",
+    when_to_ignore="The caller turns gradients off, or differentiates the result.",
+    bad="""
+        import torch
+        from torch import nn
+
+        model = nn.Linear(4, 2).eval()
+        scores = model(torch.ones(8, 4))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        model = nn.Linear(4, 2).eval()
+        with torch.no_grad():
+            scores = model(torch.ones(8, 4))
+    """,
+    shown_by="harm",
+)
+
+
+class _Seen:
+    def __init__(self) -> None:
+        # Calls since the last `train()`, whose results a backward pass may still use.
+        self.recent: list[Report] = []
+        self.unused: list[Report] = []
+
+
+class _Guarded(set[ast.AST]):
+    """Calls that some caller in this file runs without gradients."""
+
+
+_SWITCHED: Fact[Site | None] = Fact(None)
+
+
+@rule.on(ModeSet)
+def note_mode(event: ModeSet, run: Run) -> None:
+    _switch(run, event.module, event.call, event.training)
+
+
+@rule.on(UnknownMethodCalled, "eval", "train")
+def note_unknown_mode(event: UnknownMethodCalled, run: Run) -> None:
+    if not event.call.args:
+        _switch(run, event.receiver, event.call, event.name == "train")
+
+
+def _switch(run: Run, model: Value, call: Call, training: bool | None) -> None:
+    if isinstance(model, Entity):
+        _SWITCHED.set(run, model, call.site if training is False else None)
+    if training:
+        seen = run.scratch(_Seen)
+        seen.unused += seen.recent
+        seen.recent.clear()
+
+
+@rule.on(ModuleCalled)
+def note_call(event: ModuleCalled, run: Run) -> None:
+    if not running_modules(run):
+        _note(run, event.called.module, event.called.call)
+
+
+@rule.on(UnknownMethodCalled)
+def note_unknown_call(event: UnknownMethodCalled, run: Run) -> None:
+    model = event.receiver
+    if isinstance(model, Unknown):
+        _note(run, model if event.name == "__call__" else model.child(event.name), event.call)
+
+
+def _note(run: Run, model: Entity, call: Call) -> None:
+    switched = _SWITCHED.certain(run, model)
+    if switched is None:
+        return
+    if not grad_enabled(run):
+        run.state(_Guarded).add(call.site.node)
+        return
+    weights = known_parameters(run, model) if is_module(model) else []
+    is_frozen = bool(weights) and not any(weight.requires_grad for weight in weights)
+    if not is_frozen and call.site.node not in run.state(_Guarded):
+        report = Report(
+            call.site,
+            f"`{call.callee.text}` is evaluated with gradients on",
+            help="run it under `torch.no_grad()`",
+            notes=[Note(switched, "`eval()` does not turn them off")],
+        )
+        run.scratch(_Seen).recent.append(report)
+
+
+@rule.on(BackwardCalled)
+@rule.on(GradCalled)
+def note_backward(event: Event, run: Run) -> None:
+    run.scratch(_Seen).recent.clear()
+
+
+@rule.on(EntryFinished)
+def report(event: EntryFinished, run: Run) -> Iterator[Report]:
+    seen = run.scratch(_Seen)
+    if not run.entry.spent:
+        yield from (*seen.unused, *seen.recent)

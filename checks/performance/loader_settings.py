@@ -1,0 +1,93 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.events import Constructed, EntryFinished
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import MISSING
+from torchlint.checks.performance._gpu import has_used_gpu, note_move
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.data.loaders import DATA_LOADER
+from torchlint.pytorch.events import ModuleMoving
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="A `DataLoader` is left without workers, or without pinned memory for a GPU.",
+    why="""
+        By default a loader reads and transforms each batch in the training process, while the
+        model waits. With `num_workers` the next batches are prepared meanwhile, and with
+        `pin_memory=True` they are copied to a GPU faster.
+    """,
+    remedy="Set `num_workers`, and `pin_memory=True` for a GPU. An explicit 0 is accepted.",
+    when_to_ignore="The samples are in memory already, and need no transform.",
+    bad="""
+        import os
+
+        from torch.utils.data import DataLoader, Dataset
+
+
+        class Readers(Dataset):
+            def __len__(self):
+                return 2
+
+            def __getitem__(self, index):
+                return os.getpid()
+
+
+        loader = DataLoader(Readers())
+    """,
+    good="""
+        import os
+
+        from torch.utils.data import DataLoader, Dataset
+
+
+        class Readers(Dataset):
+            def __len__(self):
+                return 2
+
+            def __getitem__(self, index):
+                return os.getpid()
+
+
+        loader = DataLoader(Readers(), num_workers=1)
+    """,
+    shown_by="harm",
+)
+
+
+class _Unpinned(list[Call]):
+    pass
+
+
+rule.on(ModuleMoving)(note_move)
+
+
+@rule.on(Constructed)
+def report_workers(event: Constructed, run: Run) -> Iterator[Report]:
+    call = event.call
+    if event.instance.cls is not DATA_LOADER or not call.is_complete:
+        return
+    dataset = call.argument(0, "dataset")
+    if isinstance(dataset, Instance) and dataset.cls.inherits("torch.utils.data.TensorDataset"):
+        return
+    if call.argument(5, "num_workers", MISSING) is MISSING:
+        yield Report(
+            call.site,
+            "this loader prepares each batch in the training process",
+            help="set `num_workers`, to 0 if that is what you want",
+        )
+    elif call.argument(7, "pin_memory", MISSING) is MISSING:
+        run.scratch(_Unpinned).append(call)
+
+
+@rule.on(EntryFinished)
+def report_pinning(event: EntryFinished, run: Run) -> Iterator[Report]:
+    for call in run.scratch(_Unpinned) if has_used_gpu(run) else ():
+        yield Report(
+            call.site,
+            "this loader feeds a GPU from memory that is not pinned",
+            help="set `pin_memory=True`",
+        )

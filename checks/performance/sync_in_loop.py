@@ -1,0 +1,120 @@
+import ast
+from collections.abc import Iterator
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.events import (
+    ExternalCalled,
+    Loop,
+    LoopFinished,
+    LoopStarted,
+    UnknownMethodCalled,
+)
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.performance._gpu import READBACKS, has_used_gpu, may_be_gpu, note_move
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.autograd.backward import BackwardCalled
+from torchlint.pytorch.events import ModuleMoving, OperationApplied
+from torchlint.pytorch.training.recognition import last_name, receiver_node
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="Each pass of a training loop waits for the GPU.",
+    why="""
+        Python queues work for the GPU and runs ahead. `.item()`, `.cpu()`, `.tolist()` and
+        `synchronize()` wait until the queue is empty, and the GPU is then idle while Python
+        prepares the next batch.
+    """,
+    remedy="Accumulate `loss.detach()` on the device, and read it only now and then.",
+    when_to_ignore="A step takes so long that the wait does not show.",
+    bad="""
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        weight = torch.ones(4, device=device, requires_grad=True)
+        total = 0
+        for step in range(20):
+            loss = weight.square().sum()
+            loss.backward()
+            total += loss.item()
+    """,
+    good="""
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        weight = torch.ones(4, device=device, requires_grad=True)
+        total = 0
+        for step in range(20):
+            loss = weight.square().sum()
+            loss.backward()
+            total += loss.detach()
+        total = total.item()
+    """,
+    shown_by="gpu",
+)
+
+
+class _Seen:
+    def __init__(self) -> None:
+        self.training: set[Loop] = set()
+        self.waits: dict[Loop, dict[ast.AST, tuple[Site, set[int]]]] = {}
+
+
+class _Depths(dict[Loop, int]):
+    """How many undecided branches lead to each loop."""
+
+
+rule.on(ModuleMoving)(note_move)
+
+
+@rule.on(LoopStarted)
+def note_loop(event: LoopStarted, run: Run) -> None:
+    run.state(_Depths)[event.loop] = len(run.branches)
+
+
+@rule.on(BackwardCalled)
+def note_training(event: BackwardCalled, run: Run) -> None:
+    run.scratch(_Seen).training.update(run.loops[-1:])
+
+
+@rule.on(OperationApplied, *READBACKS)
+def note_readback(event: OperationApplied, run: Run) -> None:
+    if run.loops and event.inputs and event.inputs[0].is_torch:
+        device = event.inputs[0].device
+        if may_be_gpu(device) if device else has_used_gpu(run):
+            _note(run, event.call)
+
+
+@rule.on(UnknownMethodCalled, "item")
+def note_unknown_readback(event: UnknownMethodCalled, run: Run) -> None:
+    if run.loops and has_used_gpu(run) and "loss" in last_name(receiver_node(event.call)):
+        _note(run, event.call)
+
+
+@rule.on(ExternalCalled, "torch.cuda.synchronize", "torch.cuda.empty_cache")
+def note_wait(event: ExternalCalled, run: Run) -> None:
+    if run.loops:
+        _note(run, event.call)
+
+
+def _note(run: Run, call: Call) -> None:
+    """Only a wait that no `if` inside the loop guards."""
+    loop, seen = run.loops[-1], run.scratch(_Seen)
+    if len(run.branches) == run.state(_Depths).get(loop):
+        waits = seen.waits.setdefault(loop, {})
+        waits.setdefault(call.site.node, (call.site, set()))[1].add(loop.turn)
+
+
+@rule.on(LoopFinished)
+def report(event: LoopFinished, run: Run) -> Iterator[Report]:
+    seen = run.entry.scratch.get(_Seen)
+    if seen is not None and event.loop in seen.training:
+        for site, turns in seen.waits.get(event.loop, {}).values():
+            if {0, 1} <= turns:
+                yield Report(
+                    site,
+                    f"`{site.text}` waits for the GPU in each pass of the training loop",
+                    help="keep the value on the device, and read it only now and then",
+                )

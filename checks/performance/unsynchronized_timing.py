@@ -1,0 +1,142 @@
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.events import (
+    CallUnfollowed,
+    Event,
+    ExternalCalled,
+    LoopStarted,
+    UnknownMethodCalled,
+)
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Unknown
+from torchlint.checks.performance._gpu import READBACKS, is_placed_on_gpu
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.data.loaders import LoaderIterated
+from torchlint.pytorch.events import ModuleCalled, OperationApplied
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="GPU work is timed without waiting for it.",
+    why="""
+        A call on a GPU only queues its work, and returns. A clock read right after it measures the
+        queueing, and the real time shows up at whichever later line waits for a result.
+    """,
+    remedy="Call `torch.cuda.synchronize()` before each reading, or use `torch.cuda.Event`.",
+    when_to_ignore="You mean to measure the time that Python takes to launch the work.",
+    bad="""
+        import time
+
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        matrix = torch.ones(64, 64, device=device)
+        start = time.perf_counter()
+        product = matrix @ matrix
+        elapsed = time.perf_counter() - start
+    """,
+    good="""
+        import time
+
+        import torch
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        matrix = torch.ones(64, 64, device=device)
+        start = time.perf_counter()
+        product = matrix @ matrix
+        if device == "cuda":
+            torch.cuda.synchronize()
+        elapsed = time.perf_counter() - start
+    """,
+    shown_by="gpu",
+)
+
+_CLOCKS = [f"time.{n}{unit}" for n in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")]
+_WAITS = [f"torch.{package}.synchronize" for package in ("cuda", "mps", "xpu", "accelerator")]
+_HEAVY = ("matmul", "mm", "bmm", "einsum", "linear", "conv2d", "scaled_dot_product_attention")
+
+
+@dataclass
+class _Interval:
+    """Since the last reading of a clock."""
+
+    start: Site | None = None
+    work: Site | None = None
+    # After one wait the measurement is about right, whatever is queued later.
+    may_have_waited: bool = False
+
+
+def _running(run: Run) -> _Interval | None:
+    interval: _Interval | None = run.entry.scratch.get(_Interval)
+    return interval
+
+
+@rule.on(ExternalCalled, *_CLOCKS, "timeit.default_timer")
+def report(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    interval, site = run.scratch(_Interval), event.call.site
+    start = interval.start
+    is_pair = start is not None and start.node.lineno < site.node.lineno
+    if is_pair and interval.work is not None and not interval.may_have_waited:
+        yield Report(
+            site,
+            "the clock is read while the GPU may still be working",
+            help="call `torch.cuda.synchronize()` first",
+            notes=[Note(interval.work, "this only queues the work")],
+        )
+    interval.start, interval.work, interval.may_have_waited = site, None, False
+
+
+def _queue(run: Run, site: Site) -> None:
+    if interval := _running(run):
+        interval.work = interval.work or site
+
+
+@rule.on(ModuleCalled)
+def note_forward(event: ModuleCalled, run: Run) -> None:
+    if _running(run) and is_placed_on_gpu(run, event.called.module):
+        _queue(run, event.called.call.site)
+
+
+@rule.on(OperationApplied, *_HEAVY)
+def note_operation(event: OperationApplied, run: Run) -> None:
+    if _running(run) and event.inputs and all(is_placed_on_gpu(run, t) for t in event.inputs):
+        _queue(run, event.call.site)
+
+
+@rule.on(UnknownMethodCalled)
+def note_unknown(event: UnknownMethodCalled, run: Run) -> None:
+    model = event.receiver
+    if event.name in (*READBACKS, "synchronize"):
+        note_wait(event, run)
+    elif _running(run) and isinstance(model, Unknown):
+        callee = model if event.name == "__call__" else model.child(event.name)
+        if is_placed_on_gpu(run, callee):
+            _queue(run, event.call.site)
+
+
+@rule.on(OperationApplied, *READBACKS)
+@rule.on(ExternalCalled, *_WAITS, "builtins.print", "builtins.float")
+def note_wait(event: Event, run: Run) -> None:
+    if (interval := _running(run)) and interval.work:
+        interval.may_have_waited = True
+
+
+@rule.on(CallUnfollowed)
+def note_unseen(event: CallUnfollowed, run: Run) -> None:
+    if (interval := _running(run)) and interval.work:
+        interval.may_have_waited |= event.call.site.node is not interval.work.node
+
+
+@rule.on(LoaderIterated)
+@rule.on(LoopStarted)
+def note_long_stretch(event: LoaderIterated | LoopStarted, run: Run) -> None:
+    """Over a whole data set, the last batch's work does not show."""
+    is_data = isinstance(event, LoaderIterated) or isinstance(
+        event.loop.iterable, Unknown | Instance
+    )
+    if is_data and (interval := _running(run)):
+        interval.may_have_waited = True

@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.autocast import AUTOCAST
+from torchlint.pytorch.autograd.backward import BackwardCalled
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="`backward` is called inside `autocast`.",
+    why="""
+        Autocast is meant for the forward pass and the loss. Each backward operation already runs
+        in the dtype of its forward one. Inside the block, the backward pass of a region that you
+        kept in float32 is cast down too.
+    """,
+    remedy="End the `autocast` block after the loss, and call `backward` outside it.",
+    when_to_ignore="The model has no region that must stay in float32.",
+    bad="""
+        import torch
+
+        weight = torch.ones(1, 1, requires_grad=True)
+        with torch.autocast("cpu"):
+            with torch.autocast("cpu", enabled=False):
+                loss = (torch.full((1, 1), 1.001) @ weight).sum()
+            loss.backward()
+    """,
+    good="""
+        import torch
+
+        weight = torch.ones(1, 1, requires_grad=True)
+        with torch.autocast("cpu"):
+            with torch.autocast("cpu", enabled=False):
+                loss = (torch.full((1, 1), 1.001) @ weight).sum()
+        loss.backward()
+    """,
+    shown_by="harm",
+)
+
+
+@rule.on(BackwardCalled)
+def report(event: BackwardCalled, run: Run) -> Iterator[Report]:
+    """None stands for a block whose `enabled` is an option."""
+    states = AUTOCAST.possible(run, run.world)
+    if states and False not in states:
+        yield Report(
+            event.call.site,
+            "`backward` runs inside `autocast`",
+            help="end the `autocast` block after the loss is computed",
+        )

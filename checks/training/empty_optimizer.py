@@ -1,0 +1,122 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.choices import options
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.values import Unknown, Value
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.module_parts import AnyParameter, Parameters
+from torchlint.pytorch.modules import (
+    CHILDREN,
+    HAS_UNSEEN_PARTS,
+    is_module,
+    known_parameters,
+    members,
+    walk,
+)
+from torchlint.pytorch.tensor import Tensor
+from torchlint.pytorch.training.optimizers import ParametersGiven
+from torchlint.pytorch.training.recognition import OTHER_OPTIMIZER
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="An optimizer is built from a model that has no registered parameters.",
+    why="""
+        `parameters()` finds only the layers and Parameters that are attributes of a module. It
+        misses those in a plain list or dictionary, those that `forward` builds, plain tensors, and
+        everything in a constructor whose name is misspelt.
+    """,
+    remedy="Assign the layers in `__init__`; use `nn.ModuleList` and `nn.Parameter`.",
+    when_to_ignore="Code that torchlint cannot follow adds the parameters first.",
+    bad="""
+        import torch
+        from torch import nn
+
+
+        class Scale(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.factor = torch.ones(1, requires_grad=True)
+
+
+        torch.optim.SGD(Scale().parameters(), lr=0.1)
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+
+        class Scale(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.factor = nn.Parameter(torch.ones(1))
+
+
+        torch.optim.SGD(Scale().parameters(), lr=0.1)
+    """,
+    errors=["ValueError: optimizer got an empty parameter list"],
+)
+
+
+@rule.on(ParametersGiven)
+def report(event: ParametersGiven, run: Run) -> Iterator[Report]:
+    if not event.is_first or run.entry.spent or event.optimizer.cls is OTHER_OPTIMIZER:
+        return
+    modules = [owner for owner in event.owners if is_module(owner)]
+    if len(modules) < len(event.owners) or not _is_plain(run, event.parameters):
+        return
+    if modules and all(_has_none(run, module) for module in modules):
+        model = modules[0]
+        yield Report(
+            event.call.site,
+            f"the optimizer gets no parameters, since `{_class_name(model)}` has none registered",
+            help=_cause(run, model),
+            notes=[Note(model.origin, "the model is built here")],
+            raises="ValueError",
+        )
+
+
+def _class_name(module: Instance) -> str:
+    return module.cls.name.rpartition(".")[2]
+
+
+def _is_plain(run: Run, parameters: Value) -> bool:
+    """Nothing but a module's parameters. An empty group is allowed."""
+    if isinstance(parameters, ListValue):
+        return all(isinstance(item, AnyParameter) for item in parameters.content(run).values)
+    return isinstance(parameters, Parameters)
+
+
+def _has_none(run: Run, module: Instance) -> bool:
+    for _, part in walk(run, module):
+        if not part.is_fully_known() or HAS_UNSEEN_PARTS.certain(run, part) is not False:
+            return False
+        children = run.resolve(part.slots.get(CHILDREN, TupleValue(())))
+        if children.elements(run).known is None or any(map(_may_be_part, members(run, part))):
+            return False
+    return not known_parameters(run, module)
+
+
+def _may_be_part(member: tuple[str, Value]) -> bool:
+    name, value = member
+    if isinstance(value, Instance):
+        return not is_module(value) and value.cls.has_unknown_base()
+    if isinstance(value, Tensor):
+        # It may be a Parameter that was given, or one that `.to()` left as it was.
+        return value.producer is None or value.producer.name in ("to", "<either>")
+    return name != "training" and isinstance(value, Unknown)
+
+
+def _cause(run: Run, model: Instance) -> str:
+    for name, value in members(run, model):
+        if isinstance(value, ListValue | TupleValue | DictValue):
+            held = value.all_values(run) if isinstance(value, DictValue) else value.references()
+            inner = value.content(run).values if isinstance(value, ListValue) else held
+            if any(is_module(o) or isinstance(o, Tensor) for v in inner for o in options(v)):
+                return f"`self.{name}` is a plain container: use `nn.ModuleList` or its relatives"
+        elif isinstance(value, Tensor) and value.requires_grad:
+            return f"`self.{name}` is a plain tensor: wrap it in `nn.Parameter`"
+    return "assign the layers to `self` in `__init__`, and check how that name is spelt"

@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._activations import (
+    LOGIT_MAKERS,
+    makers,
+    prediction,
+)
+from torchlint.findings import Severity
+from torchlint.pytorch.events import OperationApplied
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="Logits or probabilities feed the NLL loss, or logits feed `BCELoss`.",
+    why="""
+        The NLL loss expects log-probabilities, and only picks the one of the right class. Given
+        logits, it falls without bound as they grow; given probabilities, it learns slowly. A
+        negative loss gives both away. `BCELoss` expects probabilities, and raises on anything
+        outside 0 to 1.
+    """,
+    remedy="Use `CrossEntropyLoss` or `BCEWithLogitsLoss`, which take logits.",
+    when_to_ignore="`nll_loss` only serves to pick one score from each row.",
+    bad="""
+        import torch
+        from torch import nn
+
+        logits = nn.Linear(4, 1)(100 * torch.randn(8, 4))
+        loss = nn.BCELoss()(logits, torch.ones(8, 1))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        logits = nn.Linear(4, 1)(100 * torch.randn(8, 4))
+        loss = nn.BCEWithLogitsLoss()(logits, torch.ones(8, 1))
+    """,
+    errors=[
+        "RuntimeError: all elements of input should be between 0 and 1",
+        "RuntimeError: Assertion `input_val >= zero && input_val <= one` failed.",
+    ],
+)
+
+
+@rule.on(OperationApplied, "nll_loss")
+def report_nll(event: OperationApplied, run: Run) -> Iterator[Report]:
+    found = makers(run, prediction(event, run))
+    if found and set(found) <= LOGIT_MAKERS | {"softmax", "relu"}:
+        name, source = next(iter(found.items()))
+        given = "probabilities" if name == "softmax" else "logits"
+        yield Report(
+            event.call.site,
+            f"`{event.call.callee.text}` expects log-probabilities but receives {given}",
+            help="end the model with `log_softmax`, or give logits to `cross_entropy`",
+            notes=[Note(source.origin, f"they come from this {name}")],
+        )
+
+
+@rule.on(OperationApplied, "binary_cross_entropy")
+def report_bce(event: OperationApplied, run: Run) -> Iterator[Report]:
+    found = makers(run, prediction(event, run))
+    if found and set(found) <= LOGIT_MAKERS | {"log_softmax", "logsigmoid"}:
+        name, source = next(iter(found.items()))
+        given = "logits" if name in LOGIT_MAKERS else "log-probabilities"
+        yield Report(
+            event.call.site,
+            f"`{event.call.callee.text}` expects probabilities but receives {given}",
+            help="give the logits to `BCEWithLogitsLoss`, or end the model with a sigmoid",
+            notes=[Note(source.origin, f"they come from this {name}")],
+            severity=None if run.alternatives else Severity.ERROR,
+            raises="RuntimeError",
+        )

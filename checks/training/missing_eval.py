@@ -1,0 +1,111 @@
+import re
+from collections.abc import Iterator
+
+from torchlint.analysis.events import EntryFinished, Loop
+from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._modes import DROPOUTS, mode, note_dropout, sensitive_layer
+from torchlint.findings import Severity
+from torchlint.pytorch.autograd.backward import BackwardCalled
+from torchlint.pytorch.events import ModeSet, ModuleReturned, OperationApplied
+from torchlint.pytorch.grad_mode import grad_enabled
+from torchlint.pytorch.modules import running_modules
+
+rule = Rule(
+    __name__,
+    Severity.HINT,
+    summary="A model with dropout or batch norm is evaluated in training mode.",
+    why="""
+        `no_grad` does not switch the mode. Dropout goes on zeroing values, so the predictions are
+        random and worse. Batch norm uses the statistics of each batch, and adds those of the
+        validation data to its running ones.
+    """,
+    remedy="Call `model.eval()` before evaluating, and `model.train()` afterwards.",
+    when_to_ignore="You sample with dropout on, or recalibrate batch norm statistics.",
+    bad="""
+        import torch
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 64), nn.Dropout())
+        with torch.no_grad():
+            first, second = model(torch.ones(1, 4)), model(torch.ones(1, 4))
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 64), nn.Dropout())
+        model.eval()
+        with torch.no_grad():
+            first, second = model(torch.ones(1, 4)), model(torch.ones(1, 4))
+    """,
+    shown_by="harm",
+)
+
+_EVALUATION = re.compile(r"eval|valid|(^|[^a-z])(val|test)($|[^a-z])|predict|accuracy", re.I)
+_ON_PURPOSE = re.compile(r"^__|^test_|(^|_)(mc|bn|calibrat\w*|uncertain\w*|shapes?|size)($|_)")
+
+
+class _Seen:
+    def __init__(self) -> None:
+        # Each call, with its loop unless its names show that it evaluates.
+        self.calls: dict[object, tuple[Report, Loop | None]] = {}
+        self.training_loops: set[Loop] = set()
+        self.switched: set[object] = set()
+        # Put in training mode with no backward pass since: that mode is wanted.
+        self.just_switched: set[object] = set()
+
+
+rule.on(OperationApplied, *DROPOUTS)(note_dropout)
+
+
+@rule.on(ModeSet)
+def note_mode(event: ModeSet, run: Run) -> None:
+    if event.training:
+        run.scratch(_Seen).switched.add(event.module)
+        run.scratch(_Seen).just_switched.add(event.module)
+
+
+@rule.on(BackwardCalled)
+def note_training(event: BackwardCalled, run: Run) -> None:
+    run.scratch(_Seen).training_loops.update(run.loops)
+    run.scratch(_Seen).just_switched.clear()
+
+
+@rule.on(ModuleReturned)
+def note_call(event: ModuleReturned, run: Run) -> None:
+    model, site = event.called.module, event.called.call.site
+    if running_modules(run) or grad_enabled(run) is not False or not _is_left_training(run, model):
+        return
+    names = [frame.function.name for frame in run.frames() if frame.function]
+    found = sensitive_layer(run, model, True)
+    if found is None or any(_ON_PURPOSE.search(name) for name in names if name != "test_model"):
+        return
+    name = event.called.name
+    report = Report(
+        site,
+        f"`{name}` is evaluated in training mode, with its {found[0]} active",
+        help=f"call `{name}.eval()` first",
+        notes=[Note(found[1].origin, f"the {found[0]} is here")],
+    )
+    is_evaluation = any(map(_EVALUATION.search, (*names, site.text)))
+    loop = run.loops[-1] if run.loops and not is_evaluation else None
+    run.scratch(_Seen).calls.setdefault(site.node, (report, loop))
+
+
+def _is_left_training(run: Run, model: Instance) -> bool:
+    if mode(run, model) is not True or has_escaped(model) or run.entry.spent:
+        return False
+    seen = run.scratch(_Seen)
+    # Another method may have switched the mode before this one is called.
+    is_whole_life = run.entry.kind != "method" or model in seen.switched
+    return is_whole_life and model not in seen.just_switched
+
+
+@rule.on(EntryFinished)
+def report(event: EntryFinished, run: Run) -> Iterator[Report]:
+    """Inside a training step, such a call makes targets or samples."""
+    seen = run.scratch(_Seen)
+    yield from (found for found, loop in seen.calls.values() if loop not in seen.training_loops)

@@ -1,0 +1,172 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import options
+from torchlint.analysis.events import CallUnfollowed, UnknownMethodCalled
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Instance
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._modes import DROPOUTS, mode, note_dropout, sensitive_layer
+from torchlint.checks.training._names import receiver
+from torchlint.findings import Severity
+from torchlint.pytorch.events import ModeSet, ModuleCalled, OperationApplied
+from torchlint.pytorch.grad_mode import grad_enabled
+from torchlint.pytorch.modules import running_modules
+from torchlint.pytorch.training.optimizers import OptimizerStepped, owners_of
+from torchlint.pytorch.training.ownership import contains
+
+rule = Rule(
+    __name__,
+    Severity.WARNING,
+    summary="Training goes on after `eval()`, in a model with dropout or batch norm.",
+    why="""
+        `eval()` lasts until `train()` is called. When validation switches the mode and nothing
+        switches it back, every epoch but the first trains without dropout, and with batch norm
+        statistics that no longer follow the data.
+    """,
+    remedy="Call `model.train()` at the start of each epoch.",
+    when_to_ignore="You fine-tune with dropout off and frozen statistics on purpose.",
+    bad="""
+        import torch
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(3):
+            optimizer.zero_grad()
+            model(torch.randn(8, 4)).sum().backward()
+            optimizer.step()
+            model.eval()
+            with torch.no_grad():
+                print(model(torch.randn(8, 4)).mean())
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(3):
+            model.train()
+            optimizer.zero_grad()
+            model(torch.randn(8, 4)).sum().backward()
+            optimizer.step()
+            model.eval()
+            with torch.no_grad():
+                print(model(torch.randn(8, 4)).mean())
+    """,
+    shown_by="harm",
+)
+
+
+@dataclass(frozen=True)
+class _Evaluating:
+    """A model since `eval()`, until `train()`."""
+
+    call: Call = field(compare=False)
+    # It was trained or evaluated, so this is not a choice to train in this mode.
+    is_for_evaluation: bool
+    forward: Site | None = None
+
+
+class _Seen:
+    def __init__(self) -> None:
+        self.switched: dict[Instance, None] = {}
+        # Called in training mode with gradients: since the last step, and ever.
+        self.training: set[Instance] = set()
+        self.trained: set[Instance] = set()
+
+
+_EVALUATING: Fact[_Evaluating | None] = Fact(None)
+
+rule.on(OperationApplied, *DROPOUTS)(note_dropout)
+
+
+def _states(run: Run, model: Instance) -> list[_Evaluating]:
+    return [state for state in _EVALUATING.possible(run, model) if state]
+
+
+@rule.on(ModeSet)
+def note_mode(event: ModeSet, run: Run) -> None:
+    model = event.module
+    if not isinstance(model, Instance) or running_modules(run):
+        return
+    seen = run.scratch(_Seen)
+    if event.training is False:
+        seen.switched[model] = None
+        _EVALUATING.set(run, model, _Evaluating(event.call, model in seen.trained))
+    else:
+        for other in [
+            o for o in seen.switched if contains(run, model, o) or contains(run, o, model)
+        ]:
+            _EVALUATING.set(run, other, None)
+            if run.branches:
+                # Its condition may well be the one under which the mode was switched.
+                del seen.switched[other]
+
+
+@rule.on(ModuleCalled)
+def note_call(event: ModuleCalled, run: Run) -> None:
+    model = event.called.module
+    if running_modules(run):
+        return
+    has_gradients = grad_enabled(run) is not False
+    if has_gradients and mode(run, model) is True:
+        run.scratch(_Seen).training.add(model)
+    for state in _states(run, model)[:1]:
+        site = event.called.call.site
+        if not has_gradients:
+            _EVALUATING.set(run, model, replace(state, is_for_evaluation=True))
+        else:
+            _EVALUATING.set(run, model, replace(state, forward=site))
+
+
+@rule.on(CallUnfollowed)
+def note_unseen(event: CallUnfollowed, run: Run) -> None:
+    if seen := run.entry.scratch.get(_Seen):
+        for value in (*event.call.args, *event.call.keywords.values()):
+            for option in options(value):
+                seen.switched.pop(option, None)
+
+
+@rule.on(UnknownMethodCalled, "train")
+def note_unknown_mode(event: UnknownMethodCalled, run: Run) -> None:
+    """It may be a wrapper around any of the models."""
+    run.scratch(_Seen).switched.clear()
+
+
+@rule.on(OptimizerStepped)
+def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
+    seen = run.scratch(_Seen)
+    owners = owners_of(run, event.optimizer)
+
+    def is_updated(model: Instance) -> bool:
+        return any(contains(run, model, owner) or contains(run, owner, model) for owner in owners)
+
+    for model in seen.switched:
+        state = next((s for s in _states(run, model) if s.forward and s.is_for_evaluation), None)
+        if state is None or model in seen.training or run.entry.spent or not is_updated(model):
+            continue
+        if mode(run, model) is True or not (found := _matters(run, model)):
+            continue
+        name = receiver(state.call)
+        yield Report(
+            state.forward or event.call.site,
+            f"`{name}` goes on training in evaluation mode, which changes its {found}",
+            help=f"call `{name}.train()` before training goes on",
+            notes=[
+                Note(state.call.site, "the mode is switched here, and not switched back"),
+                Note(event.call.site, "the model is updated here"),
+            ],
+        )
+    updated = set(filter(is_updated, seen.training))
+    seen.trained |= updated
+    seen.training -= updated
+
+
+def _matters(run: Run, model: Instance) -> str | None:
+    found = sensitive_layer(run, model, False) or sensitive_layer(run, model, None)
+    return found and found[0]
