@@ -11,7 +11,10 @@ from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import MISSING, Const, Unknown, Value
 from torchlint.pytorch.data.datasets import Integer, common_item
 from torchlint.pytorch.devices import CPU, default_device
+from torchlint.pytorch.events import OperationFailed
+from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
+from torchlint.pytorch.vision.pictures import Picture
 
 _NUMBER_TYPES = {bool: "bool", int: "int64", float: "float64"}
 _DEEPEST = 6
@@ -42,6 +45,15 @@ def collate(call: Call, item: Value, count: Size | None, depth: int = 0) -> Valu
         return DictValue(entries, complete=item.is_complete())
     if count is None:
         return item
+    if isinstance(item, Picture) and item.is_pil:
+        failure = Failure(
+            "cannot make a batch of PIL images",
+            rule="dtype-mismatch",
+            help="end the data set's transform with `ToTensor()`",
+            raises="TypeError",
+        )
+        run.emit(OperationFailed("DataLoader", call, failure, None))
+        return Unknown("an operation before it fails")
     kind = int if isinstance(item, Integer) else type(item.value) if type(item) is Const else None
     if kind in _NUMBER_TYPES:
         batch = Tensor(

@@ -1,0 +1,167 @@
+"""`torchlint shapes`, and the recorder behind it."""
+
+import json
+
+import pytest
+
+from torchlint.analysis.project import Project
+from torchlint.cli import main
+from torchlint.engine.analyse import Request, analyse
+from torchlint.engine.shapes import ShapeRecorder
+
+MODEL = """import torch
+from torch import nn
+
+from elsewhere import Backbone
+
+
+class Net(nn.Module):
+    def __init__(self, classes, hidden=16):
+        super().__init__()
+        self.conv = nn.Conv2d(3, hidden, 3)
+        self.head = nn.Sequential(nn.Flatten(), nn.Linear(hidden * 36, classes))
+
+    def forward(self, x):
+        features = self.conv(x)
+        return self.head(features)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(50, 8)
+        self.out = nn.Linear(8, 50, bias=False)
+        self.out.weight = self.embed.weight
+
+    def forward(self, tokens, shift):
+        return self.out(self.embed(tokens) + shift), shift
+
+
+def noise(hidden):
+    z = torch.randn(8, hidden, len(Backbone()))
+
+
+if __name__ == "__main__":
+    net = Net(10)
+    scores = net(torch.randn(8, 3, 8, 8))
+"""
+
+
+@pytest.fixture
+def shapes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text(MODEL)
+
+    def run(*arguments):
+        status = main(["shapes", *arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def test_assignments_as_json(shapes):
+    status, out, _ = shapes("model.py", "--output-format", "json")
+    found = {row.pop("name"): row for row in json.loads(out)}
+    assert status == 0
+    assert found["features"] == {
+        "row": 14,
+        "cell": None,
+        "shape": [8, 16, 6, 6],
+        "dtype": "float32",
+        "device": "cpu",
+    }
+    assert found["z"]["shape"] == [8, "hidden", None]
+    assert "net" not in found
+
+
+def test_assignments_as_text(shapes):
+    lines = [line.split(maxsplit=2) for line in shapes("model.py")[1].splitlines()]
+    assert lines[-1][:2] == ["35", "scores"]
+    assert lines[-1][2].startswith("float32[8, 10]")
+
+
+def test_a_notebook(shapes, tmp_path):
+    cells = [("markdown", "Hello"), ("code", "import torch\nx = torch.ones(2, 3)")]
+    notebook = {"cells": [{"cell_type": kind, "source": text} for kind, text in cells]}
+    (tmp_path / "a.ipynb").write_text(json.dumps(notebook | {"nbformat": 4, "metadata": {}}))
+    (row,) = json.loads(shapes("a.ipynb", "--output-format", "json")[1])
+    assert (row["cell"], row["row"], row["shape"]) == (2, 2, [2, 3])
+
+
+@pytest.mark.parametrize("model", ["Net(10)", "net"])
+def test_the_table(shapes, model):
+    assert shapes("model.py", "--model", model, "--input", "batch,3,8,8") == (
+        0,
+        """Layer                 Output             Parameters
+Net                   [batch, 10]             6,218
+  conv (Conv2d)       [batch, 16, 6, 6]         448
+  head (Sequential)   [batch, 10]             5,770
+    head.0 (Flatten)  [batch, 576]                0
+    head.1 (Linear)   [batch, 10]             5,770
+
+Total parameters: 6,218
+""",
+        "",
+    )
+
+
+def test_several_inputs_and_outputs_and_shared_weights(shapes):
+    inputs = ("--input", "2,5:long", "--input", "8", "--depth", "0", "--output-format", "json")
+    (row,) = json.loads(shapes("model.py", "--model", "Tied", *inputs)[1])
+    assert (row["outputs"], row["parameters"]) == ([[2, 5, 50], [8]], 400)
+
+
+def test_an_input_that_does_not_fit(shapes):
+    status, out, err = shapes("model.py", "--model", "Net(10)", "--input", "8,3,9,9")
+    assert status == 1
+    assert "[8, 784]" in out
+    assert "model.py:15" in err
+    assert "576 features but receives 784" in err
+
+
+def test_a_part_that_is_not_followed(shapes):
+    model = "nn.Sequential(nn.Linear(2, 3), Backbone())"
+    status, out, err = shapes("model.py", "--model", model, "--input", "1,2")
+    assert status == 0
+    assert "Total parameters: at least 9" in out
+    assert "elsewhere.Backbone" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.py"], "missing.py: no such file"),
+        (["."], "folder"),
+        (["model.py", "--model", "Net(10)"], "--model and --input go together"),
+        (["model.py", "--model", "Net(", "--input", "1"], "not a Python expression"),
+        (["model.py", "--model", "Nett(3)", "--input", "1"], "does not give a module"),
+        (["model.py", "--model", "Net()", "--input", "1"], "does not fit"),
+        (["model.py", "--model", "Net(3)", "--input", "1,-2"], "not a shape"),
+        (["model.py", "--model", "Net(3)", "--input", "1:text"], "not a dtype"),
+    ],
+)
+def test_a_wrong_call(shapes, arguments, cause):
+    status, out, err = shapes(*arguments)
+    assert (status, out) == (2, "")
+    assert cause in err
+
+
+def test_callers_that_disagree_and_unknown_values(tmp_path):
+    (tmp_path / "main.py").write_text("""import torch
+from elsewhere import load
+def double(x: torch.Tensor):
+    y = x * 2
+double(torch.ones(2, 3))
+double(torch.ones(5, 3))
+z = load()
+w = torch.ones(4)
+""")
+    project, recorder = Project(), ShapeRecorder()
+    request = Request((), observers=[*recorder.observers, *recorder.use_observers])
+    analyse(project, project.load(tmp_path / "main.py"), request)
+    y, z, w = recorder.assignments()
+    assert (y.callers_disagree, y.hint, y.type.shape) == (True, None, (None, 3))
+    assert (z.is_tensor, z.hint, z.reason) == (False, None, "`elsewhere.load` is not modelled")
+    assert w.hint == "float32[4]"
+    parameter, read = recorder.uses()
+    assert (parameter.name, parameter.span.end.column, read.span.start.row) == ("x", 13, 4)
