@@ -74,9 +74,9 @@ def models(cifar: Path | None, nanogpt: Path | None) -> Iterator[Model]:
 
 
 def on_torch(model: Model) -> Outcome:
-    kind = parse_input(model.input)
-    with contextlib.redirect_stdout(io.StringIO()), torch.no_grad():
-        module = eval(model.expression, model.names()).eval()
+    kind, names = parse_input(model.input), model.names()
+    with contextlib.redirect_stdout(io.StringIO()), torch.no_grad(), torch.device("meta"):
+        module = eval(model.expression, names).eval()
         output = module(torch.zeros(kind.shape, dtype=getattr(torch, kind.dtype or "float32")))
     first = output[0] if isinstance(output, tuple) else output
     return tuple(first.shape), sum(parameter.numel() for parameter in module.parameters())

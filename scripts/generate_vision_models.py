@@ -122,6 +122,7 @@ def architecture(name: str) -> dict[str, object]:
     numbers = {key: value for key, value in vars(model).items() if type(value) is int}
     return entry | {
         "numbers": {key: "classes" if v == CLASSES else v for key, v in numbers.items()},
+        "parameters": {key: own.shape for key, own in model.named_parameters(recurse=False)},
         "children": {key: describe(child, shapes) for key, child in model.named_children()},
         "attributes": sorted({*own_attributes(type(model)), *vars(model)} - set(vars(nn.Module()))),
     }

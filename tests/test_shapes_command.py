@@ -124,7 +124,7 @@ def test_a_part_that_is_not_followed(shapes):
     status, out, err = shapes("model.py", "--model", model, "--input", "1,2")
     assert status == 0
     assert "Total parameters: at least 9" in out
-    assert "elsewhere.Backbone" in err
+    assert "not followed" in err
 
 
 @pytest.mark.parametrize(

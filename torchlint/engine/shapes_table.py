@@ -16,6 +16,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.classes import Class
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.events import CallUnfollowed
 from torchlint.analysis.functions import Function
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.paths import PathEnded
@@ -122,9 +123,11 @@ def tabulate(
                 scope = run.frame
                 scope.slots["__name__"] = Const("__main__")
                 run.execute(file.tree.body)
-                tracer.failures.clear()
+                tracer.forget()
             built = _evaluate(run, expression, scope)
-            if is_module(built):
+            if is_module(built) and "training" not in built.slots:
+                reason = "the call does not fit its constructor, or that skips `Module.__init__`"
+            elif is_module(built):
                 return tracer.trace(run, built, inputs)
             reason = reason or (built.reason if isinstance(built, Unknown) else None)
     because = f": {reason}" if reason else ""
@@ -145,13 +148,21 @@ class _Tracer:
         self.failures: list[tuple[Site, str]] = []
         self._calls: dict[int, tuple[object, Instance, Row]] = {}
         self._is_tracing = False
+        # Code that is not followed, such as `weight_norm`, may change what it is given.
+        self._handed_out: set[Instance] = set()
         self.observers = by_topic(
             [
                 (ModuleCalled, (), self._called),
                 (ModuleReturned, (), self._returned),
                 (OperationFailed, (), self._failed),
+                (CallUnfollowed, (), self._unfollowed),
             ]
         )
+
+    def forget(self) -> None:
+        """What the script did with its models is not what was asked for."""
+        self.failures.clear()
+        self._handed_out.clear()
 
     def trace(self, run: Run, model: Instance, inputs: Sequence[TensorType]) -> Table:
         run.call(model.attribute(run, "eval"))
@@ -170,6 +181,10 @@ class _Tracer:
         for _, module, row in self._calls.values():
             row.name = names.get(module, row.name)
             row.parameters = count_parameters(run, module)
+            parts = (part for _, part in walk(run, module))
+            # One that is in no known place may have been put into the model.
+            if self._handed_out and (module is model or not self._handed_out.isdisjoint(parts)):
+                row.parameters = row.parameters._replace(exact=False)
         return Table([row for _, _, row in self._calls.values()], self.failures)
 
     def _called(self, event: ModuleCalled, run: Run) -> None:
@@ -185,6 +200,11 @@ class _Tracer:
                 row.outputs.append(type_of(value) if isinstance(value, Tensor) else TensorType())
                 if row.outputs[-1].shape is None:
                     row.reason = row.reason or value.reason
+
+    def _unfollowed(self, event: CallUnfollowed, run: Run) -> None:
+        self._handed_out.update(
+            filter(is_module, (*event.call.args, *event.call.keywords.values()))
+        )
 
     def _failed(self, event: OperationFailed, run: Run) -> None:
         if not run.expects(event.failure.raises):
@@ -239,6 +259,8 @@ def _has_only_known_parts(run: Run, module: Instance) -> bool:
     if DESCRIPTION.certain(run, module) is not None:
         return is_intact(run, module)
     if HAS_UNSEEN_PARTS.certain(run, module) is not False or module.cls.has_unknown_base():
+        return False
+    if module.is_dynamic():
         return False
     held = module.attributes(run)
     values = [value for name, value in held.items() if name not in (CHILDREN, "training")]

@@ -170,8 +170,16 @@ def same_layout(call: Call, img: Value, *args: Value, **options: Value) -> Value
     return with_sides(img, *layout_of(img)[1:])
 
 
-@_transform("rgb_to_grayscale", "to_grayscale")
+@operation(f"{V1}.rgb_to_grayscale", f"{V1}.to_grayscale")
 def grayscale(call: Call, img: Value, num_output_channels: Value = _ONE) -> Value | None:
+    """v1 never gives a tensor more channels than it had."""
+    if isinstance(img, Tensor) and num_output_channels == Const(3):
+        return with_channels(img, layout_of(img).channels)
+    return grayscale_v2(call, img, num_output_channels)
+
+
+@operation(f"{V2}.rgb_to_grayscale", f"{V2}.to_grayscale")
+def grayscale_v2(call: Call, img: Value, num_output_channels: Value = _ONE) -> Value | None:
     return with_channels(img, size_of(num_output_channels))
 
 

@@ -32,7 +32,7 @@ from torchlint.pytorch.modules import (
     walk,
 )
 from torchlint.pytorch.operations import apply, operation
-from torchlint.pytorch.parameters import size_of
+from torchlint.pytorch.parameters import new_parameter, size_of
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.vision.catalogue import PACKAGE, builder_named, table
 from torchlint.pytorch.vision.stages import STAGE, is_intact, new_stage
@@ -83,6 +83,7 @@ def _build(name: str, call: Call) -> Value | None:
         return None
     model = Instance(_model_class(row["class"], tuple(row["attributes"])), call.site)
     attributes = {key: _argument(value, classes) for key, value in row["numbers"].items()}
+    attributes |= {key: new_parameter(call, shape) for key, shape in row["parameters"].items()}
     attributes |= {key: _part(call, spec, classes) for key, spec in row["children"].items()}
     if row["class"] in _AUXILIARY:
         is_dropped = row["class"] == "GoogLeNet" and weights not in (NONE, FALSE)

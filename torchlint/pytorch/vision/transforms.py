@@ -132,7 +132,6 @@ _SHARED: dict[str, Kind] = {
     "TenCrop": _calls(f"{V1}.ten_crop", "size"),
     "Pad": _calls(f"{V1}.pad", "padding"),
     "RandomRotation": Kind(_rotate, ("degrees", "interpolation", "expand")),
-    "Grayscale": _calls(f"{V1}.rgb_to_grayscale", "num_output_channels"),
     "ConvertImageDtype": _calls(f"{V1}.convert_image_dtype", "dtype"),
     "Lambda": Kind(_lambda, ("lambd",)),
     **dict.fromkeys(
@@ -152,6 +151,7 @@ KINDS: Final = {
         "ToTensor": _calls(f"{V1}.to_tensor"),
         "PILToTensor": _calls(f"{V1}.pil_to_tensor"),
         "ToPILImage": _calls(f"{V1}.to_pil_image", "mode"),
+        "Grayscale": _calls(f"{V1}.rgb_to_grayscale", "num_output_channels"),
         "Normalize": _calls(f"{V1}.normalize", "mean", "std"),
     },
     f"{PACKAGE}.v2": _SHARED
@@ -166,6 +166,7 @@ KINDS: Final = {
         "ToPILImage": Kind(_to_pil_v2, ("mode",)),
         "ToImage": _calls(f"{V2}.to_image"),
         "ToDtype": _calls(f"{V2}.to_dtype", "dtype"),
+        "Grayscale": _calls(f"{V2}.rgb_to_grayscale", "num_output_channels"),
         "Normalize": _calls(f"{V2}.normalize", "mean", "std", "inplace"),
     },
 }
