@@ -28,7 +28,10 @@ class Integer(Unknown):
     """A Python integer of unknown value, such as an index or a class label."""
 
     __slots__ = ()
-    is_number = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_number = True
 
     def is_instance(self, run: Run, cls: Value) -> bool | None:
         return run.library.builtin_is_instance(int, cls)
