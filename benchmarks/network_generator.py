@@ -6,6 +6,7 @@ Each step is run on real torch as it is written, so the right sizes never come f
 from __future__ import annotations
 
 import re
+import warnings
 from dataclasses import dataclass
 from random import Random
 from textwrap import indent
@@ -60,7 +61,7 @@ class Network:
         self.step(f"x = {self.layer(f'Sequential({joined})' if sources[1:] else sources[0])}(x)")
 
     def _execute(self, source: str) -> None:
-        with torch.no_grad():
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             exec(_SIZE.sub(r"\1", source), self._names)
 
 
