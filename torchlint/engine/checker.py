@@ -52,7 +52,7 @@ class Checker:
         path = parsed.source.path
         analysis = check_file(self._project, parsed, settings)
         read = {path: parsed, **analysis.read}
-        results = tuple(_in_context(parsed, finding) for finding in analysis.findings)
+        results = tuple(in_context(parsed, finding) for finding in analysis.findings)
         checked = FileResults(path, settings, results, tuple(map(str, read)))
         # Any other problem may be the machine's, and gone next time.
         is_lasting = all(p.code == "syntax-error" for file in read.values() for p in file.problems)
@@ -61,7 +61,7 @@ class Checker:
         return checked
 
 
-def _in_context(file: ParsedFile, finding: Finding) -> Result:
+def in_context(file: ParsedFile, finding: Finding) -> Result:
     first = text_row(file.source, finding.span) - 1
     height = finding.span.end.row - finding.span.start.row + 1
     lines = tuple(line.rstrip("\r\n") for line in file.source.lines[first : first + height])

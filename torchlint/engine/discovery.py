@@ -73,17 +73,13 @@ def project_of(folder: Path, resolver: Resolver) -> Path:
 def is_excluded(path: Path, resolver: Resolver, *, is_folder: bool = False) -> bool:
     """Whether settings exclude it, or it is in a skipped folder of its project."""
     top = project_of(path.parent, resolver)
-    folders = [folder for folder in reversed(path.parents) if top in folder.parents]
-    for folder in [*folders, path] if is_folder else folders:
-        if _is_skipped(str(folder), folder.name):
-            return True
-        if _matches(resolver.for_path(folder).exclude, folder, is_folder=True):
-            return True
-    return _matches(resolver.for_path(path).exclude, path, is_folder=is_folder)
-
-
-def _matches(exclude: Iterable[Patterns], path: str | Path, *, is_folder: bool) -> bool:
-    return any(patterns.verdict(path, is_folder=is_folder) for patterns in exclude)
+    around = (path, *path.parents) if is_folder else path.parents
+    folders = [folder for folder in around if top in folder.parents]
+    if any(_is_skipped(str(folder), folder.name) for folder in folders):
+        return True
+    # The settings of an outer project may exclude an inner one.
+    exclude = {each for entry in (path, *folders) for each in resolver.for_path(entry).exclude}
+    return any(patterns.covers(path, is_folder=is_folder) for patterns in exclude)
 
 
 def _is_skipped(folder: str, name: str) -> bool:
@@ -113,7 +109,7 @@ def _walk(start: Path, resolver: Resolver, found: Discovery) -> None:
             is_folder = entry.is_dir(follow_symlinks=False)
             if not (is_folder or entry.name.endswith(SUFFIXES)):
                 continue
-            if _matches(exclude, entry.path, is_folder=is_folder):
+            if any(patterns.verdict(entry.path, is_folder=is_folder) for patterns in exclude):
                 continue
             if _is_ignored(gitignores, entry.path, is_folder=is_folder):
                 continue

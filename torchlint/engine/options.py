@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,8 @@ from torchlint.engine import catalogue
 from torchlint.engine.files import absolute, read_text, reason, shown
 from torchlint.engine.patterns import Patterns, compile_pattern
 from torchlint.findings import Severity
+
+VERSION_PATTERN = r"(\d+)\.(\d+)(\.\d+[\w.]*)?(\+\S+)?"
 
 
 class SettingsError(ValueError):
@@ -125,11 +127,10 @@ def _patterns(value: object, base: Path) -> Patterns:
 
 
 def _per_file_ignores(value: object, base: Path) -> tuple[tuple[Patterns, tuple[str, ...]], ...]:
-    return tuple(
-        # As in ruff, `!pattern` stands for all other files.
-        (_patterns(["*", line] if line.startswith("!") else [line], base), _names(names, base))
-        for line, names in _table(value).items()
-    )
+    def files(line: str) -> Patterns:
+        return replace(_patterns([line.removeprefix("!")], base), inverted=line.startswith("!"))
+
+    return tuple((files(line), _names(names, base)) for line, names in _table(value).items())
 
 
 def _severity(value: object, base: Path) -> Severity:
@@ -156,7 +157,7 @@ def _folders(value: object, base: Path) -> tuple[Path, ...]:
 
 def _version(value: object, base: Path) -> tuple[int, int]:
     # A number will not do: TOML reads 1.10 as 1.1.
-    match = isinstance(value, str) and re.fullmatch(r"(\d+)\.(\d+)(\.\d+[\w.]*)?(\+\S+)?", value)
+    match = isinstance(value, str) and re.fullmatch(VERSION_PATTERN, value)
     if not match:
         raise ValueError(f'expected a version as a string, such as "2.4", not {value!r}')
     return int(match[1]), int(match[2])

@@ -55,6 +55,8 @@ def bound_in(text: str) -> Version | None:
     if "torch" not in text:
         return None
     text = re.sub(r"(?m)(^|\s)#.*", "", text)
+    if re.search(r"""(?:^|["'])torch *;""", text, re.MULTILINE):
+        return None
     matches = re.finditer(_REQUIREMENT, text, re.MULTILINE)
     bounds = [_bound(match["clauses"]) for match in matches]
     return max(filter(None, bounds)) if bounds and all(bounds) else None

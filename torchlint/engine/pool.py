@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import multiprocessing
+import os
 import signal
 import sys
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -50,7 +51,8 @@ def check_in_workers(
         ours, theirs = context.Pipe()
         inherited = [ours, *workers] if forks else []
         process = context.Process(target=_work, args=(theirs, inherited, tasks, cache), daemon=True)
-        process.start()
+        with _safe_path():
+            process.start()
         workers[ours] = _Worker(process, share)
         theirs.close()
         feed(ours)
@@ -94,6 +96,19 @@ def check_in_workers(
     finally:
         for connection in list(workers):
             stop(connection)
+
+
+@contextlib.contextmanager
+def _safe_path() -> Iterator[None]:
+    """A spawned Python would look for its own modules among the user's files first."""
+    if os.environ.get("PYTHONSAFEPATH"):
+        yield
+        return
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        del os.environ["PYTHONSAFEPATH"]
 
 
 def _take_over_half(idle: deque[int], busy: deque[int]) -> None:

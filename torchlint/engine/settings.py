@@ -31,7 +31,7 @@ class Settings:
     baseline: Path | None = None
 
     def enabled_for(self, path: Path) -> frozenset[str]:
-        ignored = (names for patterns, names in self.per_file_ignores if patterns.verdict(path))
+        ignored = (names for patterns, names in self.per_file_ignores if patterns.covers(path))
         return self.enabled.difference(*map(catalogue.expand, ignored))
 
     def under(self, options: Options) -> Settings:

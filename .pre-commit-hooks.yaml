@@ -1,0 +1,18 @@
+- id: torchlint
+  name: torchlint
+  description: Find PyTorch runtime errors and silently wrong training before the code runs.
+  entry: torchlint check --force-exclude --with-importers
+  language: python
+  types_or: [python, jupyter]
+  # torchlint runs its own workers, and one run reports each importer once.
+  require_serial: true
+  minimum_pre_commit_version: "2.9.2"
+
+- id: torchlint-fix
+  name: torchlint (fix)
+  description: Apply torchlint's safe fixes, and report what is left.
+  entry: torchlint check --force-exclude --with-importers --fix
+  language: python
+  types_or: [python, jupyter]
+  require_serial: true
+  minimum_pre_commit_version: "2.9.2"
