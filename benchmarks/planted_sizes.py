@@ -4,7 +4,10 @@
 
 In a folder, the model files are those with a function `test()` that builds and runs the model.
 A mutant counts if real torch rejects it. A tool finds it if it reports anything there that it does
-not report in the original. Unlike torchlint, this benchmark does run the files that it is given.
+not report in the original. Mutants that still run and are reported anyway need reading: the size
+may be planted in a class that the model does not use.
+
+Unlike torchlint, this benchmark does run the files that it is given.
 """
 
 from __future__ import annotations
@@ -187,11 +190,11 @@ def _print_table(counts: Counter[tuple[str, str]], groups: list[str], tools: lis
     print(
         f"{'':<16}{'rejected':>9}", *(f"{tool:>14}" for tool in tools), f"{'still run':>10}", end=""
     )
-    print("", *(f"{f'{tool} alarms':>17}" for tool in tools))
+    print("", *(f"{f'{tool} anyway':>17}" for tool in tools))
     for group in groups:
         total = counts[group, "rejected"]
         found = (f"{counts[group, t]} ({counts[group, t] / max(total, 1):.1%})" for t in tools)
-        alarms = (f"{counts[group, f'{tool} alarms']:>17}" for tool in tools)
+        alarms = (f"{counts[group, f'{tool} anyway']:>17}" for tool in tools)
         cells = (f"{cell:>14}" for cell in found)
         print(f"{group:<16}{total:>9}", *cells, f"{counts[group, 'still run']:>10}", *alarms)
 
@@ -201,7 +204,7 @@ def main() -> int:
     parser.add_argument("targets", nargs="*", default=["torchvision"])
     parser.add_argument("--per-file", type=int, default=12, help="rejected mutants for each file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--show", action="store_true", help="list torchlint's misses and alarms")
+    parser.add_argument("--show", action="store_true", help="list torchlint's misses, and its other reports")
     options = parser.parse_args()
     for target in options.targets:
         if target != "torchvision" and not Path(target).is_dir():
@@ -218,7 +221,7 @@ def main() -> int:
     counts: Counter[tuple[str, str]] = Counter()
     for mutant in planted:
         news = {t: found[mutant.path] - found[mutant.subject.path] for t, found in reports.items()}
-        columns = [tool if mutant.error else f"{tool} alarms" for tool in news if news[tool]]
+        columns = [tool if mutant.error else f"{tool} anyway" for tool in news if news[tool]]
         columns.append("rejected" if mutant.error else "still run")
         counts.update((group, c) for group in (mutant.subject.group, "all") for c in columns)
         if options.show and bool(mutant.error) != bool(news["torchlint"]):

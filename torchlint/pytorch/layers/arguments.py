@@ -12,7 +12,7 @@ from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.operators import FloatResult
 from torchlint.analysis.sizes import Size
-from torchlint.analysis.values import Const, Value, constant
+from torchlint.analysis.values import Const, Value, constant, is_number
 from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import Shape
 
@@ -81,8 +81,7 @@ def dimensions(run: Run, value: Value) -> Shape | None:
     """An integer or a sequence of them, as in `normalized_shape`; None if it may be either."""
     if (known := items(run, value)) is not None:
         return tuple(map(size_of, known))
-    size = value.size()
-    return (size,) if size is not None and sizes.likely(size) is not None else None
+    return (size_of(value),) if is_number(value) else None
 
 
 def per_axis(run: Run, value: Value, axes: int) -> Shape:

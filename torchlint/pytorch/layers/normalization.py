@@ -189,7 +189,8 @@ def rms_norm(
     call: Call, input: Input, normalized_shape: Value, weight: Value = NONE, eps: Value = NONE
 ) -> Value:
     run = call.run
-    wanted = dimensions(run, normalized_shape) or ()
+    # If an unknown is a tuple after all, it is no other size either, so nothing conflicts with it.
+    wanted = dimensions(run, normalized_shape) or (size_of(normalized_shape),)
     if isinstance(weight, Tensor) and weight.shape is not None:
         wanted = weight.shape
     if input.rank is not None and input.rank < len(wanted):
