@@ -75,6 +75,8 @@ REPAIRS = {
         'def f():\n  ?\n  a = 1\ndef g():\n  """Does it."""',
         [2],
     ),
+    "backslash": ("a\n\\\n", "a\n?", [2]),
+    "code in a string": ("a = '''\nb = 1\n'''\nc +\n# '''", "a = '\\nb = 1\\n'\n?", [4]),
     "two mistakes": ("a +\nb\nc +", "?\nb\n?", [1, 3]),
     "function header": (
         "class A:\n  @d\n  def f(self:\n    a\n    return b\n  def g(self): c",

@@ -140,7 +140,7 @@ def _is_name(token: Token) -> bool:
 
 def _old_words(code: str, tokens: Sequence[Token]) -> Iterator[Change]:
     ticks = 0
-    for before, token, after in zip([tokens[0], *tokens], tokens, tokens[1:], strict=False):
+    for before, token, after in zip([*tokens[:1], *tokens], tokens, tokens[1:], strict=False):
         word = token.text
         if word == "async" and after.text in ("=", ",", ")", ":"):
             yield token.start, token.end, _ASYNC

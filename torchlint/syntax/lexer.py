@@ -88,6 +88,18 @@ def statement_end(text: str, offset: int) -> int | None:
     return len(text) if depth <= 0 else None
 
 
+def leaves_long_string_open(text: str) -> bool:
+    """Whether a triple quote has no partner."""
+    offset = 0 if text.count('"""') % 2 or text.count("'''") % 2 else len(text)
+    while found := _STRUCTURE.search(text, offset):
+        offset = found.end()
+        if found["quote"]:
+            offset, is_closed, _ = read_string(text, found)
+            if not is_closed and len(found["quote"]) > 1:
+                return True
+    return False
+
+
 def read_string(text: str, opening: re.Match[str], nesting: int = 0) -> String:
     """One that is not closed ends with its first line."""
     quote, start = opening["quote"], opening.start("quote")

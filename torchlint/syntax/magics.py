@@ -21,6 +21,8 @@ _AUTOMAGIC = re.compile(
     r"(?:pip|conda|cd|ls|ll|cat|cp|mv|rm|mkdir|rmdir|env|run|time|timeit|load_ext|matplotlib"
     r"|autoreload|tensorboard)[ \t]+[\w./~$'\"-]"
 )
+# Each statement that is never closed costs a search to the end of the cell.
+_MOST_UNCLOSED = 10
 # Nothing binds this name, so its value is unknown.
 _UNKNOWN = "__torchlint_unknown__"
 
@@ -28,7 +30,7 @@ _UNKNOWN = "__torchlint_unknown__"
 def to_python(cell: str) -> str:
     """The cell's text ends with a line end."""
     parts = []
-    offset = 0
+    offset = unclosed = 0
     while magic := _CELL_MAGIC.match(cell, offset):
         if magic[1] not in _HOLD_PYTHON:
             return f"{BROKEN}()\n" if magic[1] == "timeit" else ""
@@ -38,7 +40,9 @@ def to_python(cell: str) -> str:
         code = line[0].lstrip(" \t")
         python = _translate(code)
         if python is None:
-            end = lexer.statement_end(cell, offset) or line.end()
+            closed = lexer.statement_end(cell, offset) if unclosed < _MOST_UNCLOSED else None
+            unclosed += closed is None
+            end = closed or line.end()
             parts.append(cell[offset:end])
         else:
             end = line.end()

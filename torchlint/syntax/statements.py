@@ -52,7 +52,7 @@ class Splitter:
         self.lines = text.split("\n")[:-1]
         self._offsets = [0, *accumulate(len(line) + 1 for line in self.lines)]
         self._pieces = outline(text)
-        self._has_odd_quotes = bool(text.count('"""') % 2 or text.count("'''") % 2)
+        self._has_open_string = lexer.leaves_long_string_open(text)
 
     def __iter__(self) -> Iterator[Statement]:
         row, mistakes = self._next_code(0), 0
@@ -107,7 +107,7 @@ class Splitter:
 
     def _has_run_away(self, code: str, end_row: int) -> bool:
         """Whether an unclosed string has taken the start of a later one for its own end."""
-        if not self._has_odd_quotes:
+        if not self._has_open_string:
             return bool(_DEFINITION.search(code)) and judge(code).python is None
         if not _CODE_IN_STRING.search(code):
             return False
