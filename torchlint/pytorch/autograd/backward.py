@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.library import function, unknown_method
 from torchlint.analysis.values import FALSE, NONE, Unknown, Value
-from torchlint.pytorch.tensor import TENSOR
+from torchlint.pytorch.autograd.graph import Step, graph_of
+from torchlint.pytorch.operations import tensors_in
+from torchlint.pytorch.tensor import TENSOR, Tensor
+
+if TYPE_CHECKING:
+    from torchlint.analysis.run import Run
 
 
 @dataclass(slots=True)
@@ -103,3 +109,13 @@ def grad(
 ) -> Value:
     backward(call, outputs, grad_outputs, retain_graph, create_graph, inputs, GradCalled)
     return Unknown("it is a gradient")
+
+
+def steps_run(run: Run, event: BackwardCalled) -> list[Step]:
+    """The recorded operations that this pass is sure to go through, from the loss backward."""
+    if not isinstance(event.loss, Tensor):
+        return []
+    graph = graph_of(run, event.loss)
+    if event.inputs == NONE:
+        return graph.steps
+    return graph.leading_to(set(tensors_in(run, (run.resolve(event.inputs),))))

@@ -1,0 +1,112 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.analysis.values import NONE, Entity, Unknown, tick
+from torchlint.checks.rule import Note, Report, Rule
+from torchlint.findings import Severity
+from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled, steps_run
+from torchlint.pytorch.autograd.graph import KEEP_SOMETHING
+
+rule = Rule(
+    __name__,
+    Severity.ERROR,
+    summary="A backward pass goes through a graph that an earlier one has freed.",
+    why="""
+        A backward pass frees the values that the forward pass kept for it. Anything that was
+        computed before it and is used in the next loss leads back into that graph: a recurrent
+        state, a running total of losses, a generator's output, or a value from before the loop.
+    """,
+    remedy="""
+        Call `.detach()` on what is carried over, or compute it again in each iteration. For two
+        losses on one graph, add them and differentiate once, or pass `retain_graph=True` to the
+        first call.
+    """,
+    when_to_ignore="Code that torchlint cannot follow detaches the tensor in place.",
+    bad="""
+        import torch
+        from torch import nn
+
+        cell = nn.RNNCell(4, 4)
+        state = torch.zeros(1, 4)
+        for step in range(3):
+            state = cell(torch.ones(1, 4), state)
+            state.sum().backward()
+    """,
+    good="""
+        import torch
+        from torch import nn
+
+        cell = nn.RNNCell(4, 4)
+        state = torch.zeros(1, 4)
+        for step in range(3):
+            state = cell(torch.ones(1, 4), state.detach())
+            state.sum().backward()
+    """,
+    errors=[
+        "RuntimeError: Trying to backward through the graph a second time (or directly access "
+        "saved tensors after they have already been freed)",
+        "RuntimeError: Trying to backward through the graph a second time, but the buffers have "
+        "already been freed",
+    ],
+)
+
+
+class _Freeing(NamedTuple):
+    site: Site
+    time: int
+
+
+# On the output of an operation that keeps something, or on a loss that is unknown.
+_FREED: Fact[_Freeing | None] = Fact(None)
+
+
+@rule.on(BackwardCalled)
+@rule.on(GradCalled)
+def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
+    steps = [step for step in steps_run(run, event) if step.name in KEEP_SOMETHING]
+    for step in steps:
+        freeing = _FREED.certain(run, step.output)
+        if freeing is not None and step.time < freeing.time:
+            yield _report(run, event, freeing, step.site, step.time)
+            return
+    now = _Freeing(event.call.site, tick())
+    outputs: list[Entity] = [step.output for step in steps]
+    if isinstance(event.loss, Unknown) and _is_named_loss(event, event.loss):
+        if (freeing := _FREED.certain(run, event.loss)) is not None:
+            yield _report(run, event, freeing, None, event.loss.born)
+        outputs.append(event.loss)
+    for output in outputs if event.retain_graph is False else ():
+        _FREED.set(run, output, now)
+
+
+def _is_named_loss(event: BackwardCalled, loss: Unknown) -> bool:
+    """Whether an unknown is one result, rather than an engine or an attribute that changes."""
+    is_whole = type(event) is BackwardCalled and event.gradient == event.inputs == NONE
+    is_result = loss.parent is None and loss.born > 1
+    return is_whole and is_result and "loss" in event.call.site.text.lower()
+
+
+def _report(
+    run: Run, event: BackwardCalled, freeing: _Freeing, made: Site | None, time: int
+) -> Report:
+    notes = [Note(made, "this is part of both graphs")]
+    if freeing.site.node is not event.call.site.node or not run.loops:
+        cause = f"`{freeing.site.text}`"
+        help = "add the losses, detach what they share, or pass `retain_graph=True` the first time"
+        notes.append(Note(freeing.site, "this frees it"))
+    else:
+        cause = "the previous iteration"
+        is_from_before = time < run.loops[-1].started
+        help = "detach what one iteration leaves to the next"
+        help = "compute it inside the loop, or detach it" if is_from_before else help
+    return Report(
+        event.call.site,
+        f"this goes through a graph that {cause} has freed",
+        help,
+        notes=notes,
+        severity=Severity.WARNING if isinstance(event.loss, Unknown) else None,
+        raises="RuntimeError",
+    )
