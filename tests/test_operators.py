@@ -157,7 +157,9 @@ def test_indexing(shape, subscripts, ellipsis):
 @given(st.data(), st.lists(st.integers(1, 4), min_size=2, max_size=4))
 def test_view_fails_exactly_where_strides_forbid_it(data, shape):
     order = data.draw(st.permutations(range(len(shape))))
-    step = data.draw(st.sampled_from(["", "", " * 2", "[:, :2]", "[..., ::2]", "[None]"]))
+    step = data.draw(
+        st.sampled_from(["", "", " * 2", " + torch.ones(1)", "[:, :2]", "[..., ::2]", "[None]"])
+    )
     target = data.draw(st.sampled_from(["-1", "x.shape[0], -1", "-1, x.shape[-1]", "2, -1"]))
     x = f"{source(shape)}.permute({order}){step}"
     assert_agrees(f"x.view({target})", x=x, fails_alike=True)

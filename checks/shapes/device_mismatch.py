@@ -29,14 +29,16 @@ rule = Rule(
     bad="""
         import torch
 
-        scores = torch.zeros(4, 10, device="cuda")
-        scores + torch.ones(10)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        scores = torch.zeros(4, 10, device=device)
+        total = scores + torch.ones(10)
     """,
     good="""
         import torch
 
-        scores = torch.zeros(4, 10, device="cuda")
-        scores + torch.ones(10, device=scores.device)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        scores = torch.zeros(4, 10, device=device)
+        total = scores + torch.ones(10, device=scores.device)
     """,
     errors=[
         "RuntimeError: Expected all tensors to be on the same device, but found at least two "

@@ -32,14 +32,14 @@ rule = Rule(
         from torch import nn
 
         encoded = nn.LSTM(8, 16)(torch.randn(5, 2, 8))
-        encoded.view(-1, 16)
+        rows = encoded.view(-1, 16)
     """,
     good="""
         import torch
         from torch import nn
 
         encoded, _ = nn.LSTM(8, 16)(torch.randn(5, 2, 8))
-        encoded.view(-1, 16)
+        rows = encoded.view(-1, 16)
     """,
     errors=[
         "AttributeError: 'tuple' object has no attribute 'view'",

@@ -16,7 +16,10 @@ def test_discarded_result():
 def test_device_mismatch():
     """Fake tensors follow torch's rules for devices without a GPU."""
     rule = all_rules()["device-mismatch"]
+    bad, good = (
+        text.replace("torch.cuda.is_available()", "True") for text in (rule.bad, rule.good)
+    )
     with FakeTensorMode():
         with pytest.raises(RuntimeError, match=r"(?i)device"):
-            run_program(rule.bad)
-        assert run_program(rule.good)["scores"].is_cuda
+            run_program(bad)
+        assert run_program(good)["total"].is_cuda

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.choices import Choice, options
+from torchlint.analysis.choices import Choice, join, options
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.library import function
@@ -40,7 +40,12 @@ class Device(Value):
         return self.label or " or ".join(sorted(self.kinds, key=lambda k: (k == "cpu", k))) or "?"
 
     def attribute(self, run: Run, name: str) -> Value:
-        return Const(self.kind) if name == "type" and self.kind else run.derived(self, name)
+        if name == "type" and self.kind:
+            return Const(self.kind)
+        if name == "type" and self.kinds and isinstance(self.key, frozenset):
+            choices = sorted(self.key, key=lambda choice: str(choice[1]))
+            return join(run, [(guard, device.attribute(run, name)) for guard, device in choices])
+        return run.derived(self, name)
 
     def truth(self, run: Run) -> bool:
         return True

@@ -135,6 +135,8 @@ class Operation(NativeFunction):
     ) -> None:
         if self.short_name in _FROM_FIRST_ALONE:
             inputs, operands = inputs[:1], operands[:1]
+        if output.cls is None and self.name.startswith("torch.") and self.name[-1] not in "_T":
+            output.cls = TENSOR
         output.origin = call.site
         state = output.state
         changes: Changes = {}

@@ -52,7 +52,7 @@ def check_pair(run: Run, a: Tensor, b: Tensor) -> None:
         if not (left.kind and type(left.key) is type(right.key) is int):
             return
         doubt = ""
-    elif _branches_on_device(run):
+    elif branches_on_device(run):
         return
     elif target.kinds - CPU.kinds:
         doubt = "on a machine with a GPU"
@@ -77,7 +77,7 @@ def on_this_path(run: Run, device: Device | None) -> Device | None:
     return possible[0] if len(possible) == 1 else device
 
 
-def _branches_on_device(run: Run) -> bool:
+def branches_on_device(run: Run) -> bool:
     """Whether a test that leads here may have ruled the GPU out."""
     tests = (site.source.segment(getattr(site.node, "test", site.node)) for site, _ in run.branches)
     return any(word in test.lower() for test in tests for word in _DEVICE_WORDS)

@@ -13,7 +13,17 @@ from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
-from torchlint.analysis.values import MISSING, Const, Elements, Entity, Unknown, Value, numeric
+from torchlint.analysis.values import (
+    FALSE,
+    MISSING,
+    TRUE,
+    Const,
+    Elements,
+    Entity,
+    Unknown,
+    Value,
+    numeric,
+)
 from torchlint.pytorch.devices import Device, either_device, input_device
 from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.names import TENSOR_METHODS, TENSOR_PROPERTIES
@@ -29,10 +39,12 @@ PARAMETER: Final = NativeClass("torch.nn.Parameter", TENSOR)
 NDARRAY: Final = NativeClass("numpy.ndarray")
 # The members that mean the same in torch and NumPy, for an array that may be of either.
 ANY_ARRAY: Final = NativeClass("<array>")
+# The names that NumPy or pandas share with torch.
 NUMPY_ATTRIBUTES: Final = frozenset(
     """T all any argmax argmin argsort clip conj cumprod cumsum data device diagonal dot dtype
     flatten imag item max mean min ndim nonzero prod ravel real repeat reshape resize round shape
-    size sort squeeze std sum swapaxes take tolist trace transpose var view""".split()  # noqa: SIM905
+    size sort squeeze std sum swapaxes take tolist trace transpose var
+    abs add div ge gt le lt eq ne median mode mul pow sub unique values where""".split()  # noqa: SIM905
 )
 
 _STATE: Final = object()
@@ -317,11 +329,18 @@ def _common(a: State, b: State) -> State:
     )
 
 
+def is_comparison(value: Value) -> bool:
+    """Whether this is the undecided result of comparing unknowns, which may well be a mask."""
+    return type(value) is Choice and all(option in (TRUE, FALSE) for option in options(value))
+
+
 def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tensor | None:
     """A value that is used as a tensor. An unknown is one from here on; None if it is not one."""
     value = run.resolve(value)
     if isinstance(value, Tensor):
         return value
+    if is_comparison(value):
+        return Tensor(cls, dtype="bool", requires_grad=False)
     if type(value) is Choice:
         tensors = [option for option in options(value) if isinstance(option, Tensor)]
         if len(tensors) == 1 and all(o is tensors[0] or o == Const(None) for o in options(value)):

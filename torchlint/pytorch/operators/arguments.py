@@ -12,7 +12,7 @@ from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
 from torchlint.pytorch.data.datasets import Integer
 from torchlint.pytorch.failures import Failure
-from torchlint.pytorch.tensor import Shape, Tensor
+from torchlint.pytorch.tensor import Shape, Tensor, is_comparison
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -23,7 +23,7 @@ def is_number(value: Value) -> bool:
     if type(value) is Const:
         return isinstance(value.value, int | float | complex)
     if type(value) is Choice:
-        return all(map(is_number, options(value)))
+        return all(map(is_number, options(value))) and not is_comparison(value)
     if not isinstance(value, Unknown):
         return False
     return value.is_number or isinstance(value, Integer) or is_number(value.likely or NONE)

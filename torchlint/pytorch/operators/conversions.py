@@ -17,7 +17,7 @@ from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.operations import Operation, operation
 from torchlint.pytorch.operators import creation
 from torchlint.pytorch.operators.layout import preserved
-from torchlint.pytorch.placement import on_this_path
+from torchlint.pytorch.placement import branches_on_device, on_this_path
 from torchlint.pytorch.tensor import NDARRAY, Tensor, as_tensor, tensor_property
 
 if TYPE_CHECKING:
@@ -221,7 +221,7 @@ def require_readable(run: Run, tensor: Tensor) -> None:
             # The caller of an entry point may have turned gradients off.
             doubt="" if run.entry.kind == "module" else "unless the caller turns gradients off",
         )
-    if device and remote:
+    if device and remote and not ("cpu" in device.kinds and branches_on_device(run)):
         raise Failure(
             f"cannot convert a tensor on {' or '.join(sorted(remote))}",
             tensor,

@@ -20,7 +20,7 @@ from torchlint.pytorch.modules import LAYER, set_up
 from torchlint.pytorch.operations import apply, operation
 from torchlint.pytorch.operators.arguments import read_size
 from torchlint.pytorch.operators.joins import stack
-from torchlint.pytorch.operators.learning import in_forward
+from torchlint.pytorch.operators.learning import expects_torch
 from torchlint.pytorch.tensor import TENSOR, Shape, Tensor, as_tensor
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def _transform(
     run = call.run
     if isinstance(tensor, ListValue | TupleValue):
         tensor = stack(call, tensor)
-    input = as_tensor(run, tensor, TENSOR if in_forward(run) else None)
+    input = as_tensor(run, tensor, TENSOR if expects_torch(run) else None)
     sides = _parse(constant(pattern, str) or "")
     if input is None or sides is None or call.more_keywords:
         return input and input.like(shape=None)

@@ -22,7 +22,7 @@ from torchlint.pytorch.operators.broadcasting import (
     stretches_to,
 )
 from torchlint.pytorch.operators.layout import preserved
-from torchlint.pytorch.tensor import NDARRAY, TENSOR, Tensor, as_tensor
+from torchlint.pytorch.tensor import NDARRAY, TENSOR, Shape, Tensor, as_tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -34,6 +34,8 @@ def combine(run: Run, operands: Sequence[Value]) -> Tensor | None:
     """The broadcast and promoted result of tensors and numbers."""
     tensors: list[Tensor] = []
     is_hidden = False
+    # An operand that was read before the others may since have learned what it is.
+    operands = [run.resolve(operand) for operand in operands]
     for operand in operands:
         if isinstance(operand, Tensor):
             tensors.append(operand)
@@ -55,14 +57,22 @@ def combine(run: Run, operands: Sequence[Value]) -> Tensor | None:
     dtype = result_dtype(run, operands)
     if not all(tensor.is_torch for tensor in tensors):
         dtype = _numpy_dtype(operands, dtype) if lead.cls is NDARRAY else None
-    contiguous = all(tensor.state.strides == () for tensor in tensors)
-    strides = () if contiguous else preserved(lead) if len(tensors) == 1 else None
+    strides = _result_strides(tensors, shape)
     unranked = next((tensor for tensor in tensors if tensor.shape is None), None)
     if unranked is None:
         return lead.like(shape=shape, dtype=dtype, strides=strides)
     result = lead.like(shape=None, tail=shape, dtype=dtype, strides=strides)
     result.reason = unranked.reason
     return result
+
+
+def _result_strides(tensors: Sequence[Tensor], shape: Shape) -> Shape | None:
+    """The result lies in memory as the first operand does, if that one has every axis."""
+    first = tensors[0]
+    if all(tensor.state.strides == () for tensor in tensors):
+        return ()
+    decides = len(tensors) == 1 or (first.shape == shape and 1 not in shape)
+    return preserved(first) if decides else None
 
 
 def _numpy_dtype(operands: Sequence[Value], promoted: str | None) -> str | None:
@@ -154,6 +164,9 @@ def _require_bits(*operands: Value) -> None:
 @operation("logical_and", "logical_or", "logical_xor")
 @operation(*_forms("eq", "ne", "lt", "le", "gt", "ge", prefixes=("", "r")))
 def compare(call: Call, input: Value, other: Value, **tolerances: Value) -> Value | None:
+    # `==` falls back on identity for what is no tensor.
+    if isinstance(other, TupleValue):
+        return None
     return _retyped(combine(call.run, (input, other)), lambda dtype: "bool")
 
 

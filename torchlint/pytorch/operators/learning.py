@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
 from torchlint.pytorch.operators.arguments import is_number
 from torchlint.pytorch.operators.conversions import Scalar, is_dtype
 from torchlint.pytorch.tensor import TENSOR, Tensor, as_tensor
+from torchlint.syntax.bindings import per_node, statements
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -45,6 +47,25 @@ def in_forward(run: Run) -> bool:
     return any(f.function and f.function.node.name == "forward" for f in run.frames())
 
 
+def expects_torch(run: Run) -> bool:
+    """Whether an array of an unknown library must be torch's."""
+    return _knows_only_torch(run.frame.file.tree) or in_forward(run)
+
+
+@per_node
+def _knows_only_torch(tree: ast.Module) -> bool:
+    packages = {
+        (getattr(statement, "module", None) or alias.name).partition(".")[0]
+        for statement in statements(tree.body)
+        if isinstance(statement, ast.Import | ast.ImportFrom)
+        for alias in statement.names
+    }
+    return "torch" in packages and packages.isdisjoint(_OTHER_ARRAYS)
+
+
+_OTHER_ARRAYS = ("numpy", "pandas", "scipy", "sklearn", "cv2", "jax", "tensorflow", "h5py")
+
+
 def _may_be_array(value: Unknown) -> bool:
     """Options and configurations can have a `shape` too, but no array has their other names."""
     return type(value) is Unknown and all(
@@ -68,7 +89,7 @@ def _learn(run: Run, value: Unknown, cls: NativeClass | None) -> Tensor | None:
 
 def _property(name: str) -> Callable[[Run, Unknown], Value | None]:
     def read(run: Run, value: Unknown) -> Value | None:
-        tensor = _learn(run, value, TENSOR if in_forward(run) else None)
+        tensor = _learn(run, value, TENSOR if expects_torch(run) else None)
         return tensor and tensor.attribute(run, name)
 
     return read
@@ -112,6 +133,14 @@ for _name in _WITH_SIZES:
     )
 for _name in _AMBIGUOUS:
     _register(_name, _is_torch_form)
+
+
+@unknown_method("reshape")
+def reshape(call: Call, self: Value, *shape: Value) -> Value | None:
+    if not isinstance(self, Unknown) or not shape or not _takes_no_tensor(call):
+        return None
+    array = _learn(call.run, self, TENSOR if expects_torch(call.run) else None)
+    return array and array.attribute(call.run, "reshape").call(call.with_args(shape))
 
 
 @unknown_method("item")

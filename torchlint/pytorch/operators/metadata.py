@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
+from torchlint.analysis.choices import boolean
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import BoundMethod, NativeFunction, function
 from torchlint.analysis.sizes import Size
@@ -117,6 +118,9 @@ class OpenShape(Unknown):
         _name_after_targets(run, shape[self.start :])
         return [number(run, size) for size in shape[self.start :]]
 
+    def is_instance(self, run: Run, cls: Value) -> bool | None:
+        return SizeValue(()).is_instance(run, cls) if self.tensor.is_torch else None
+
     def length(self, run: Run) -> Value:
         return Unknown() if self.start else rank(run, self.tensor)
 
@@ -220,8 +224,7 @@ def device(run: Run, tensor: Tensor) -> Value:
 
 @tensor_property("is_cuda")
 def is_cuda(run: Run, tensor: Tensor) -> Value:
-    kind = tensor.device and tensor.device.kind
-    return Const(kind == "cuda") if kind else run.derived("is_cuda", tensor.device or tensor)
+    return boolean(run, run.equal(device(run, tensor).attribute(run, "type"), Const("cuda")))
 
 
 @tensor_property("requires_grad")

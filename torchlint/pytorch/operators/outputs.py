@@ -10,6 +10,7 @@ from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
 from torchlint.pytorch.operations import fail, holds_tensors, tuple_failure
+from torchlint.pytorch.tensor import Tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -23,3 +24,9 @@ class Outputs(TupleValue):
         if isinstance(index, TupleValue) and holds_tensors(self):
             return fail(Call(run, run.here(), (self, index), {}), "getitem", tuple_failure(self))
         return TupleValue.item(self, run, index)
+
+    def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
+        # In `x + self.attention(x, x, x)`, `x` is read before it proves to be a tensor.
+        if isinstance(tensor := run.resolve(other), Tensor):
+            return tensor.binary(run, operator, self, not reflected)
+        return TupleValue.binary(self, run, operator, other, reflected)

@@ -48,7 +48,7 @@ def _accumulated(input: Tensor, dtype: Value) -> str | None:
 
 
 def _with_indices(call: Call, values: Tensor) -> Value:
-    indices = values.like(dtype="int64", requires_grad=False)
+    indices = values.like(dtype="int64", requires_grad=False, strides=values.state.strides)
     return Outputs((values, indices), ("values", "indices"), call.site)
 
 
@@ -176,7 +176,9 @@ def topk(
     size = input.trailing[axis]
     if (sizes.likely(count - size) or 0) > 0 and not call.run.logic.constrains(count - size):
         raise Failure(f"takes {count} of only {size} values", input, sizes=(count, size))
-    return _with_indices(call, with_size(input, axis, count))
+    values = with_size(input, axis, count)
+    values.initialise(strides=())
+    return _with_indices(call, values)
 
 
 @operation("sort", "cummax", "cummin")
