@@ -9,7 +9,7 @@ from torchlint.analysis import sizes
 from torchlint.analysis.conditions import Test
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Const
+from torchlint.analysis.values import Const, Unknown
 from torchlint.checks.rule import Note, Report
 from torchlint.findings import Fix, Severity
 from torchlint.pytorch.events import OperationFailed
@@ -28,6 +28,8 @@ def explain(
 ) -> Iterator[Report]:
     """A warning where the failure rests on default options, and nothing if they are not in use."""
     failure, layer = event.failure, event.layer
+    if failure.tensors and _is_dispatched(run, failure.tensors):
+        return
     message = f"`{subject(event)}` {failure.message}"
     doubts = [failure.doubt] if failure.doubt else []
     if defaults := _defaults(failure.sizes):
@@ -136,6 +138,29 @@ def _defaults(involved: Sequence[sizes.Size]) -> str:
         return ""
     symbols = (symbol for size in involved for symbol in sizes.symbols(size))
     return ", ".join(dict.fromkeys(f"{s}={s.likely}" for s in symbols if s.likely is not None))
+
+
+def _is_dispatched(run: Run, tensors: Sequence[Tensor]) -> bool:
+    """Whether a function was given these tensors and an unknown that chooses how to treat them.
+
+    Its caller may well pass a format or a mode that goes with the shape.
+    """
+    if not run.branches:
+        return False
+    oldest = min(source_of(tensor).born for tensor in tensors)
+    for frame in run.frames():
+        if frame.caller is not None and frame.function is not None and oldest < frame.born:
+            choosers = {
+                name
+                for name in frame.function.signature.positional
+                if type(value := frame.slots.get(name)) is Unknown and value.likely is None
+            }
+            for site, _ in run.branches:
+                test = ast.walk(getattr(site.node, "test", site.node))
+                names = (node.id for node in test if isinstance(node, ast.Name))
+                if site.caller is frame.caller and not choosers.isdisjoint(names):
+                    return True
+    return False
 
 
 def _leaves_defaults(run: Run) -> bool:

@@ -7,6 +7,7 @@ from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.operators.learning import PRESUMED_FROM
 from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
@@ -58,7 +59,7 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     method = node.func if isinstance(node, ast.Call) else None
     if not isinstance(method, ast.Attribute) or method.attr not in _PURE_METHODS:
         return
-    if not _is_tensor_method(result, method) or _has_other_purpose(run, result.origin):
+    if not _is_tensor_method(run, result, method) or _has_other_purpose(run, result.origin):
         return
     site = result.origin
     receiver = site.at(method.value).text
@@ -76,12 +77,11 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     )
 
 
-def _is_tensor_method(result: Tensor, method: ast.Attribute) -> bool:
+def _is_tensor_method(run: Run, result: Tensor, method: ast.Attribute) -> bool:
     inputs = result.producer.inputs if result.producer else ()
     if not inputs or not inputs[0].is_torch or getattr(method.value, "id", "") == "torch":
         return False
-    # Streams and finalizers have a `detach` too, so this call alone proves no tensor.
-    return method.attr != "detach" or inputs[0].origin is not None
+    return PRESUMED_FROM.certain(run, inputs[0]) is not run.node
 
 
 def _has_other_purpose(run: Run, site: Site) -> bool:

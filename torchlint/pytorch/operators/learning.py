@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.facts import Fact
+from torchlint.analysis.instances import Opaque
 from torchlint.analysis.library import LIBRARY, unknown_method
 from torchlint.analysis.values import NONE, Unknown, Value, constant
 from torchlint.pytorch import module_methods
@@ -17,6 +19,7 @@ from torchlint.pytorch.operators.arguments import is_number
 from torchlint.pytorch.operators.conversions import Scalar, is_dtype
 from torchlint.pytorch.tensor import TENSOR, Tensor, as_tensor
 from torchlint.syntax.bindings import per_node, statements
+from torchlint.syntax.source import Node
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -40,6 +43,8 @@ _AMBIGUOUS = (
     *("argmax", "argmin", "cumsum", "repeat", "expand", "split", "norm", "pow", "exp", "log"),
     *("sqrt", "abs", "clone", "bool", "int", "flip", "unfold", "amax", "any", "all", "sort"),
 )
+# The call that is the only sign of a value being a tensor, where other objects have its method.
+PRESUMED_FROM: Fact[Node | None] = Fact(None)
 
 
 def in_forward(run: Run) -> bool:
@@ -111,8 +116,18 @@ def _register(name: str, proves: Callable[[Call], bool]) -> None:
     def method(call: Call, self: Value, /, *args: Value, **keywords: Value) -> Value | None:
         if not isinstance(self, Unknown) or (args and constant(args[0], str) is not None):
             return None
-        tensor = _learn(call.run, self, TENSOR) if proves(call) else None
-        return tensor and tensor.attribute(call.run, name).call(call.with_args(args))
+        return _as_method(call, self, name, TENSOR) if proves(call) else None
+
+
+def _as_method(call: Call, receiver: Unknown, name: str, cls: NativeClass | None) -> Value | None:
+    run = call.run
+    is_new = run.resolve(receiver) is receiver
+    tensor = _learn(run, receiver, cls)
+    if tensor is None:
+        return None
+    if is_new and name not in _TENSORS_ONLY:
+        PRESUMED_FROM.set(run, tensor, call.site.node)
+    return tensor.attribute(run, name).call(call.with_args(call.args[1:]))
 
 
 def _has_plain_arguments(call: Call) -> bool:
@@ -139,8 +154,7 @@ for _name in _AMBIGUOUS:
 def reshape(call: Call, self: Value, *shape: Value) -> Value | None:
     if not isinstance(self, Unknown) or not shape or not _takes_no_tensor(call):
         return None
-    array = _learn(call.run, self, TENSOR if expects_torch(call.run) else None)
-    return array and array.attribute(call.run, "reshape").call(call.with_args(shape))
+    return _as_method(call, self, "reshape", TENSOR if expects_torch(call.run) else None)
 
 
 @unknown_method("item")
@@ -155,6 +169,11 @@ def _moved(call: Call, self: Value, device: Device | None, name: str) -> Value |
     known = call.run.resolve(self)
     if isinstance(known, Tensor):
         return known.attribute(call.run, name).call(call.with_args(call.args[1:]))
+    if type(known) is Opaque and device is not None:
+        # The method is one of a base class that is not known.
+        module_methods.move(call, known.instance, device, name)
+        call.run.escape(known.instance)
+        return known.instance
     if type(known) is not Unknown:
         return None
     if device is not None:
