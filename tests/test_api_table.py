@@ -134,6 +134,10 @@ def test_a_fix_keeps_the_result(old, new, tmp_path):
     ("old", "new"),
     [
         ("b.sum().data[0]", "b.sum().item()"),
+        (
+            "iter(torch.utils.data.DataLoader(a)).next()",
+            "next(iter(torch.utils.data.DataLoader(a)))",
+        ),
         ("torch.matrix_rank(a)", "torch.linalg.matrix_rank(a)"),
         (
             "torch.optim.lr_scheduler.StepLR(torch.optim.SGD([b]), 1, verbose=True)",
@@ -144,7 +148,7 @@ def test_a_fix_keeps_the_result(old, new, tmp_path):
 def test_a_fix_makes_it_run(old, new, tmp_path):
     before, after = (f"{PREAMBLE}result = {text}\n" for text in (old, new))
     assert fixed(tmp_path, before) == after
-    with pytest.raises((IndexError, RuntimeError, TypeError)):
+    with pytest.raises((AttributeError, IndexError, RuntimeError, TypeError)):
         run_program(before)
     run_program(after)
 

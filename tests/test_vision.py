@@ -175,7 +175,7 @@ def test_batches_of_a_data_set(data_folder, dataset):
         ("self.rows[index]", "batch_size=4, sampler=SubsetRandomSampler([0, 1])"),
         ("self.rows[index]", "batch_size=4, collate_fn=lambda rows: torch.cat(rows)"),
         ("self.rows[index], 1", "batch_size=4, collate_fn=lambda b: default_collate(b)[0]"),
-        ("self.rows[index], 1", "batch_size=4, collate_fn=lambda b: torch.stack(next(zip(*b)))"),
+        ("self.rows[index], 1", "batch_size=4, collate_fn=lambda b: torch.stack([*zip(*b)][0])"),
         ("TF.to_tensor(Image.new('RGB', (9, 9)).resize((4, 6)).convert('L'))", "batch_size=2"),
     ],
 )

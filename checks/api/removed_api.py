@@ -2,14 +2,17 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeRead, ExternalCalled, ExternalUsed
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
+from torchlint.analysis.stdlib import iteration
 from torchlint.checks.api import _changes
 from torchlint.checks.api._changes import Change, release, remedy
 from torchlint.checks.api._context import use_at
 from torchlint.checks.api._rewrites import drop_keyword, renaming
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
+from torchlint.pytorch.data.loaders import DATA_LOADER
 from torchlint.pytorch.events import OperationFailed
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.version import is_at_least
@@ -49,11 +52,12 @@ rule = Rule(
         "RuntimeError: This function was deprecated since version 1.9 and is now removed.",
         "AttributeError: module 'torch' has no attribute 'rfft'",
         "AttributeError: module 'torchvision.transforms' has no attribute 'Scale'",
+        "AttributeError: '_SingleProcessDataLoaderIter' object has no attribute 'next'",
         "ModuleNotFoundError: No module named 'torch._six'",
         "ModuleNotFoundError: No module named 'torchvision.transforms.functional_tensor'",
         "TypeError: ReduceLROnPlateau.__init__() got an unexpected keyword argument 'verbose'",
     ],
-    fix="Uses `.item()` or the new name, where the arguments mean the same, or drops `verbose=`.",
+    fix="Uses `.item()`, `next()` or a new name with the same arguments, or drops `verbose=`.",
 )
 
 _REMOVED = {name: change for name, change in _changes.CHANGES.items() if change.removed}
@@ -94,6 +98,23 @@ def method(event: AttributeRead, run: Run) -> Iterator[Report]:
     if isinstance(event.owner, Tensor) and event.owner.is_torch:
         change = _changes.REMOVED_METHODS[event.name]
         yield from _report(run, run.here(), change, f"Tensor.{event.name}")
+
+
+@rule.on(AttributeRead, "next")
+def loader_next(event: AttributeRead, run: Run) -> Iterator[Report]:
+    loader = event.owner.source if isinstance(event.owner, iteration.Iterator) else None
+    if not (isinstance(loader, Instance) and loader.cls is DATA_LOADER):
+        return
+    use = use_at(run, run.here()) if is_at_least(run, (1, 13)) else None
+    if use and use.call and isinstance(node := use.site.node, ast.Attribute):
+        text = f"next({use.site.source.segment(node.value)})"
+        yield Report(
+            use.site,
+            "a loader's iterator has no `.next()` from torch 1.13 on",
+            help=f"use `next({use.site.at(node.value).text})`",
+            raises="AttributeError",
+            fix=Fix("use `next`", (Edit(use.site.source.span(use.call), text),), safe=True),
+        )
 
 
 @rule.on(ExternalCalled, *_changes.SCHEDULERS)

@@ -11,26 +11,32 @@ from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import MISSING, Const, Unknown, Value
 from torchlint.pytorch.data.datasets import Integer, common_item
 from torchlint.pytorch.devices import CPU, default_device
-from torchlint.pytorch.events import OperationFailed
 from torchlint.pytorch.failures import Failure
+from torchlint.pytorch.operations import fail
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
 from torchlint.pytorch.vision.pictures import Picture
 
-_NUMBER_TYPES = {bool: "bool", int: "int64", float: "float64"}
+_NUMBER_TYPES: dict[object, str] = {bool: "bool", int: "int64", float: "float64"}
 _DEEPEST = 6
 
 
-def collate(call: Call, item: Value, count: Size | None, depth: int = 0) -> Value:
-    """A batch of `count` items like this one. Without a count, only arrays are converted."""
+def collate(
+    call: Call, item: Value, count: Size | None, depth: int = 0, is_sure: bool = True
+) -> Value:
+    """A batch of `count` items like this one. Without a count, only arrays are converted.
+
+    `is_sure` is false for one of an item's several options, which may never be the one.
+    """
     run = call.run
     item = run.resolve(item)
 
     def inner(part: Value) -> Value:
-        return part if part is MISSING else collate(call, part, count, depth + 1)
+        return part if part is MISSING else collate(call, part, count, depth + 1, is_sure)
 
     if depth > _DEEPEST:
         return Unknown("it is nested too deeply")
     if isinstance(item, Choice):
+        is_sure = False
         return mapped(run, item, inner)
     if isinstance(item, Tensor):
         return _stacked(call, item, () if count is None else (count,))
@@ -45,20 +51,15 @@ def collate(call: Call, item: Value, count: Size | None, depth: int = 0) -> Valu
         return DictValue(entries, complete=item.is_complete())
     if count is None:
         return item
-    if isinstance(item, Picture) and item.is_pil:
-        failure = Failure(
-            "cannot make a batch of PIL images",
-            rule="dtype-mismatch",
-            help="end the data set's transform with `ToTensor()`",
-            raises="TypeError",
-        )
-        run.emit(OperationFailed("DataLoader", call, failure, None))
-        return Unknown("an operation before it fails")
+    if isinstance(item, Picture) and item.is_pil and is_sure:
+        message, remedy = "cannot make a batch of PIL images", "add `ToTensor()` to the transform"
+        failure = Failure(message, rule="dtype-mismatch", help=remedy, raises="TypeError")
+        return fail(call, "DataLoader", failure)
     kind = int if isinstance(item, Integer) else type(item.value) if type(item) is Const else None
-    if kind in _NUMBER_TYPES:
+    if kind in _NUMBER_TYPES or (isinstance(item, Unknown) and item.is_number):
         batch = Tensor(
             shape=(count,),
-            dtype=_NUMBER_TYPES[kind],
+            dtype=_NUMBER_TYPES.get(kind),
             device=default_device(run),
             requires_grad=False,
             strides=(),

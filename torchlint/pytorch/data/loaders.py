@@ -152,6 +152,8 @@ class _Batches(Value):
         sampler = loader.attribute(run, "sampler")
         if isinstance(dataset, Instance) and ITERABLE_DATASET in dataset.cls.mro:
             item = dataset.elements(run).at(1)
+        elif isinstance(dataset, Instance) and dataset.special(run, "__getitems__"):
+            item = Unknown("the data set fetches whole batches with `__getitems__`")
         else:
             # The project's own sampler may give anything for an index, a list of them too.
             is_plain = all(_gives_integers(option) for option in options(sampler))

@@ -64,7 +64,7 @@ def with_sides(image: Value, height: Size, width: Size) -> Value | None:
 def _require_image(image: Value) -> None:
     if isinstance(image, Tensor) and image.cls is NDARRAY:
         remedy = "put `ToPILImage()` or `ToTensor()` before it"
-        raise _wrong_type("a PIL image or a tensor", "a NumPy array", remedy, image)
+        raise _wrong_type("a PIL image or a tensor", "a NumPy array", remedy)
 
 
 def _numbers(run: Run, value: Value) -> list[Size] | None:
@@ -275,7 +275,7 @@ def _normalize(run: Run, image: Value, mean: Value, broadcasts: bool) -> Value |
     if _is_pil(image):
         raise _wrong_type("a tensor", "a PIL image", "put `ToTensor()` before it")
     if isinstance(image, Tensor) and image.cls is NDARRAY:
-        raise _wrong_type("a tensor", "a NumPy array", "put `ToTensor()` before it", image)
+        raise _wrong_type("a tensor", "a NumPy array", "put `ToTensor()` before it")
     if isinstance(image, Picture):
         return with_channels(image, sizes.fresh()) if broadcasts else image
     if not isinstance(image, Tensor) or image.rank in (0, 1, 2):
@@ -293,7 +293,7 @@ def _normalize(run: Run, image: Value, mean: Value, broadcasts: bool) -> Value |
             raise Failure(
                 f"has means for {len(means)} channels but the image has {channels}",
                 image,
-                help=f"give it {channels} of each: one mean and one std for each channel",
+                help=f"give it one mean and one std for each channel: {channels} of each",
                 sizes=(len(means), channels),
             )
         channels = len(means)

@@ -45,6 +45,7 @@ _ARCHITECTURE: Fact[str | None] = Fact(None)
 # Options that leave every shape as it is.
 _NEUTRAL = {"progress", "init_weights", "transform_input", "dropout", "zero_init_residual"}
 _AUXILIARY = {"Inception3": ("aux_logits",), "GoogLeNet": ("aux_logits2", "aux_logits1")}
+_HUB_OPTIONS = ("force_reload", "verbose", "trust_repo", "skip_validation")
 _IMAGENET = Const(1000)
 
 
@@ -213,6 +214,13 @@ def get_model(call: Call, name: Value, **options: Value) -> Value | None:
     text = constant(name, str)
     known = text in table()["architectures"] and call.is_complete
     return _build(text, call.only(**options)) if known else None
+
+
+@function("torch.hub.load")
+def load_from_hub(call: Call, repo_or_dir: Value, model: Value, **options: Value) -> Value | None:
+    if (constant(repo_or_dir, str) or "").partition(":")[0] != "pytorch/vision":
+        return None
+    return get_model(call, model, **{k: v for k, v in options.items() if k not in _HUB_OPTIONS})
 
 
 LIBRARY.renamers.append(_register_on_demand)
