@@ -2,7 +2,7 @@
 
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Entity, Value
-from torchlint.pytorch.devices import Device
+from torchlint.pytorch.devices import INPUT_LABEL, Device
 from torchlint.pytorch.events import ModuleMoving
 from torchlint.pytorch.module_methods import MOVED_TO
 from torchlint.pytorch.tensor import Tensor
@@ -17,7 +17,7 @@ class _Moved(list[ModuleMoving]):
 
 def may_be_gpu(device: Device | None) -> bool:
     """A device that is chosen at run time is chosen so as to use a GPU."""
-    return device is not None and device.kind not in ("cpu", "meta")
+    return device is not None and device.kind not in ("cpu", "meta") and device.label != INPUT_LABEL
 
 
 def is_placed_on_gpu(run: Run, value: Value) -> bool:

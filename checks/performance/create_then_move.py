@@ -74,7 +74,8 @@ def _fix(event: OperationApplied, creation: Site, keyword: str, *, safe: bool) -
         return None
     if event.name == "to" and keyword == "device" and not _names_device(value):
         return None
-    last = max(source.extent(argument)[1] for argument in (*node.args, *node.keywords))
+    arguments: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
+    last = max(source.extent(argument)[1] for argument in arguments)
     end, whole = source.extent(node)[1], source.extent(event.call.site.node)
     is_bare = source.line(last.row)[last.column - 1 : end.column - 1].strip(" ,") == ")"
     if not is_bare or last.row != end.row or whole[0] != source.extent(node)[0]:

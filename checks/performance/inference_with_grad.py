@@ -109,10 +109,12 @@ def _note(run: Run, model: Entity, call: Call) -> None:
         run.scratch(_Seen).recent.append(report)
 
 
-@rule.on(BackwardCalled)
-@rule.on(GradCalled)
 def note_backward(event: Event, run: Run) -> None:
     run.scratch(_Seen).recent.clear()
+
+
+rule.on(BackwardCalled)(note_backward)
+rule.on(GradCalled)(note_backward)
 
 
 @rule.on(EntryFinished)

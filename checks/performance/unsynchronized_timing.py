@@ -118,11 +118,13 @@ def note_unknown(event: UnknownMethodCalled, run: Run) -> None:
             _queue(run, event.call.site)
 
 
-@rule.on(OperationApplied, *READBACKS)
-@rule.on(ExternalCalled, *_WAITS, "builtins.print", "builtins.float")
 def note_wait(event: Event, run: Run) -> None:
     if (interval := _running(run)) and interval.work:
         interval.may_have_waited = True
+
+
+rule.on(OperationApplied, *READBACKS)(note_wait)
+rule.on(ExternalCalled, *_WAITS, "builtins.print", "builtins.float")(note_wait)
 
 
 @rule.on(CallUnfollowed)
@@ -131,8 +133,6 @@ def note_unseen(event: CallUnfollowed, run: Run) -> None:
         interval.may_have_waited |= event.call.site.node is not interval.work.node
 
 
-@rule.on(LoaderIterated)
-@rule.on(LoopStarted)
 def note_long_stretch(event: LoaderIterated | LoopStarted, run: Run) -> None:
     """Over a whole data set, the last batch's work does not show."""
     is_data = isinstance(event, LoaderIterated) or isinstance(
@@ -140,3 +140,7 @@ def note_long_stretch(event: LoaderIterated | LoopStarted, run: Run) -> None:
     )
     if is_data and (interval := _running(run)):
         interval.may_have_waited = True
+
+
+rule.on(LoaderIterated)(note_long_stretch)
+rule.on(LoopStarted)(note_long_stretch)

@@ -8,6 +8,7 @@ from torchlint.analysis.values import Entity, Unknown, Value
 from torchlint.pytorch.devices import CPU, Device
 from torchlint.pytorch.events import ModuleMoving
 from torchlint.pytorch.module_methods import MOVED_TO
+from torchlint.pytorch.module_parts import AnyParameter
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, is_module, own_tensors
 from torchlint.pytorch.tensor import PARAMETER
 from torchlint.pytorch.training.ownership import contains, lineage, parts
@@ -26,6 +27,11 @@ def is_cast(event: ModuleMoving) -> bool:
     named = [keyword.value for keyword in node.keywords if keyword.arg == "device"]
     text = "".join(event.call.site.at(argument).text for argument in (*node.args, *named)[:1])
     return not text or (bool(_CAST.search(text)) and "device" not in text.lower())
+
+
+def stays(event: ModuleMoving) -> bool:
+    """`model.to(next(model.parameters()).device)`."""
+    return isinstance(event.device.key, AnyParameter) and event.module in event.device.key.owners
 
 
 def may_be_same(here: Device, there: Device) -> bool:

@@ -116,6 +116,6 @@ def report(event: ScalerStepped, run: Run) -> Iterator[Report]:
                 "the gradients are clipped while they are still scaled",
                 help=f"call `{remedy}` first",
                 notes=[Note(scaled.site, "the loss is scaled here")],
-                fix=edit and Fix("Unscale the gradients first", (edit,)),
+                fix=Fix("Unscale the gradients first", (edit,)) if edit else None,
             )
     _SCALED.set(run, run.world, None)

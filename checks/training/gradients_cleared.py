@@ -83,13 +83,15 @@ def note_clear(event: GradientsZeroed, run: Run) -> None:
     _SINCE.set(run, run.world, since and replace(since, clears=(*since.clears, clear)))
 
 
-@rule.on(CallUnfollowed)
-@rule.on(AttributeRead, "grad")
-@rule.on(AttributeStored, "grad")
 def note_other_gradients(event: Event, run: Run) -> None:
     """Unseen code may compute new gradients, and the user's own may set them."""
     if any(since and since.clears for since in _SINCE.possible(run, run.world)):
         _SINCE.set(run, run.world, None)
+
+
+rule.on(CallUnfollowed)(note_other_gradients)
+rule.on(AttributeRead, "grad")(note_other_gradients)
+rule.on(AttributeStored, "grad")(note_other_gradients)
 
 
 @rule.on(OptimizerStepped)

@@ -67,13 +67,15 @@ class _Kept:
     value: Value
     operand: ast.expr
     total: Value | None
+    turn: tuple[Loop, int]
 
 
 class _Seen:
     """It starts at the first `backward` in a loop. The next pass shows what came before that."""
 
     def __init__(self) -> None:
-        self.losses: dict[Value, Site] = {}
+        # By value and pass. One that is kept for a later `backward` needs its graph.
+        self.losses: dict[tuple[Value, tuple[Loop, int]], Site] = {}
         self.differentiated: set[Value] = set()
         self.operands: dict[Value, tuple[Value, ...]] = {}
         self.dividends: dict[Value, Value] = {}
@@ -109,7 +111,8 @@ def note_backward(event: BackwardCalled, run: Run) -> None:
             # A retained graph may be differentiated again, by a caller that gets the total.
             if run.loops and (event.retain_graph is False or run.entry.kind == "module"):
                 parts = [loss, seen.dividends.get(loss, loss), *filter(_has_graph, sources)]
-                seen.losses.update(dict.fromkeys(parts, event.call.site))
+                keys = ((part, (loop, loop.turn)) for part in parts for loop in run.loops)
+                seen.losses.update(dict.fromkeys(keys, event.call.site))
 
 
 def _has_graph(value: Value) -> bool:
@@ -130,7 +133,7 @@ def note_arithmetic(event: ArithmeticApplied, run: Run) -> None:
     if event.name == "/":
         seen.dividends[event.result] = event.left
     if event.name == "+" and (parts := _accumulation(run.here())) and _lasts(run, parts[0]):
-        _keep(run, seen, _Kept(run.here(), event.right, parts[1], event.result))
+        _keep(run, seen, _Kept(run.here(), event.right, parts[1], event.result, _turn(run)))
 
 
 def _accumulation(site: Site) -> tuple[ast.expr, ast.expr] | None:
@@ -184,7 +187,11 @@ def _note_append(run: Run, call: Call, holder: Value, value: Value) -> None:
     node = call.site.node
     lasts = run.loops and isinstance(holder, Entity) and holder.born < run.loops[-1].started
     if lasts and (seen := _watching(run)) and isinstance(node, ast.Call) and node.args:
-        _keep(run, seen, _Kept(call.site, value, node.args[0], None))
+        _keep(run, seen, _Kept(call.site, value, node.args[0], None, _turn(run)))
+
+
+def _turn(run: Run) -> tuple[Loop, int]:
+    return run.loops[-1], run.loops[-1].turn
 
 
 def _keep(run: Run, seen: _Seen, kept: _Kept) -> None:
@@ -201,7 +208,7 @@ def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     trained = {kept.site.node for kept in seen.kept if kept.total in seen.differentiated}
     for kept in seen.kept:
         sources = (source for option in options(kept.value) for source in seen.sources(option))
-        backward = next((seen.losses[s] for s in sources if s in seen.losses), None)
+        backward = next(filter(None, (seen.losses.get((s, kept.turn)) for s in sources)), None)
         if backward is not None and kept.site.node not in trained:
             trained.add(kept.site.node)
             term = kept.site.at(kept.operand)

@@ -66,8 +66,8 @@ def _is_method(value: Value, node: ast.Attribute) -> bool:
     if isinstance(value, BoundMethod):
         owner = value.receiver
         bases = owner.cls.mro if isinstance(owner, Instance) else ()
-        native = [value.function] if isinstance(value.function, NativeFunction) else []
-        return any(each.name.startswith("torch.") for each in (*bases, *native))
+        native = [value.function.name] if isinstance(value.function, NativeFunction) else []
+        return any(name.startswith("torch.") for name in (*(b.name for b in bases), *native))
     if not isinstance(value, Unknown):
         return isinstance(value, OverriddenMethod)
     name = last_name(node.value)

@@ -1,6 +1,6 @@
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import EntryFinished, ExternalCalled
@@ -8,10 +8,10 @@ from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Unknown, Value
+from torchlint.analysis.values import Unknown, Value, tick
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._names import receiver
-from torchlint.checks.training._placement import Placement, is_cast, may_be_same, placements
+from torchlint.checks.training._placement import Placement, is_cast, may_be_same, placements, stays
 from torchlint.checks.training._statements import Block, between, binds, moved_up, reads
 from torchlint.findings import Fix, Severity
 from torchlint.pytorch.events import ModeSet, ModuleMoving
@@ -102,6 +102,7 @@ class _Move:
     is_certain: bool
     may_have_stepped: bool
     is_excused: bool = False
+    time: int = field(default_factory=tick)
 
 
 class _Moves(list[_Move]):
@@ -128,7 +129,9 @@ def note_overwriting(event: ExternalCalled, run: Run) -> None:
 @rule.on(ModuleMoving)
 def note_move(event: ModuleMoving, run: Run) -> None:
     live = optimizers(run)
-    for optimizer in () if is_cast(event) else live:
+    if not live or is_cast(event) or stays(event):
+        return
+    for optimizer in live:
         if places := placements(run, owners_of(run, optimizer), event.module):
             _note(run, event, optimizer, places, exists=live[optimizer])
 
@@ -223,10 +226,19 @@ def _lose_interest(run: Run, owners: list[Value]) -> None:
 
 @rule.on(OptimizerStepped)
 def report_at_step(event: OptimizerStepped, run: Run) -> Iterator[Report]:
-    for move in filter(None, _AWAY.possible(run, event.optimizer)):
+    stepping = event.optimizer
+    moves = list(filter(None, _AWAY.possible(run, stepping)))
+    if isinstance(stepping, Unknown) and STEPPED.certain(run, stepping) is False:
+        moves += (move for move in run.scratch(_Moves) if _is_wrapped_by(move, stepping))
+    for move in moves:
         if not move.is_excused:
             move.is_excused = True
             yield _report(run, move, event.call)
+
+
+def _is_wrapped_by(move: _Move, stepping: Unknown) -> bool:
+    """Whether unseen code made this unknown of the optimizer, as `Lookahead(optimizer)` does."""
+    return has_escaped(move.optimizer) and move.optimizer.born < stepping.born < move.time
 
 
 @rule.on(EntryFinished)

@@ -99,8 +99,8 @@ def note_given(event: ParametersGiven, run: Run) -> None:
 def note_attribute(event: AttributeStored, run: Run) -> None:
     owner = event.owner
     if (is_module(owner) or isinstance(owner, Unknown)) and _is_layer(event.value):
-        is_unknown = isinstance(owner, Unknown)
-        old = owner.slots.get(event.name, owner.child(event.name) if is_unknown else MISSING)
+        absent = owner.child(event.name) if isinstance(owner, Unknown) else MISSING
+        old = owner.slots.get(event.name, absent)
         _note(run, owner, run.resolve(old), event.value, run.here())
 
 

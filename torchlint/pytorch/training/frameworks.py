@@ -20,8 +20,9 @@ from torchlint.analysis.values import NONE, Unknown, Value
 from torchlint.pytorch.autograd.backward import backward
 from torchlint.pytorch.devices import Device
 from torchlint.pytorch.module_methods import MOVED_TO
-from torchlint.pytorch.modules import MODULE, set_up
+from torchlint.pytorch.modules import MODULE, is_module, set_up
 from torchlint.pytorch.training.optimizers import consume, is_optimizer
+from torchlint.pytorch.training.ownership import parts
 from torchlint.pytorch.training.recognition import last_name, receiver_node
 
 LIGHTNING_MODULE: Final = NativeClass("lightning.LightningModule", MODULE)
@@ -44,7 +45,7 @@ def _public_name(name: str) -> str | None:
     if package == "transformers" and last.endswith("PreTrainedModel"):
         return PRETRAINED_MODEL.name
     cls = _BASES.get((package, last))
-    return cls and cls.name
+    return cls.name if cls else None
 
 
 LIBRARY.renamers.append(_public_name)
@@ -125,6 +126,17 @@ def prepare(call: Call, self: Value, *values: Value, **options: Value) -> Value:
 def prepare_by_unknown(call: Call, self: Value, *values: Value, **options: Value) -> Value | None:
     is_framework = last_name(receiver_node(call)).lower().endswith(("accelerator", "fabric"))
     return prepare(call, self, *values) if is_framework else None
+
+
+@function("torchinfo.summary")
+def summary(call: Call, model: Value, *args: Value, **settings: Value) -> Value:
+    """It may leave the model on the device that it ran it on."""
+    run = call.run
+    for option in options(model):
+        for part in parts(run, option):
+            if is_module(part) or part is option:
+                MOVED_TO.set(run, part, Device(frozenset(), option))
+    return call.unfollowed()
 
 
 @function("deepspeed.initialize")

@@ -126,7 +126,7 @@ def trace(run: Run, parameters: Value) -> list[Value]:
         return owners_of(run, parameters.optimizer)
     found = parameter_owners(run, parameters)
     each = (option for owner in found for option in options(owner))
-    return list(dict.fromkeys(o.instance if type(o) is Opaque else o for o in each))
+    return list(dict.fromkeys(o.instance if isinstance(o, Opaque) else o for o in each))
 
 
 def holds_parameters(run: Run, value: Value) -> bool:
@@ -142,7 +142,7 @@ def holds_parameters(run: Run, value: Value) -> bool:
     return False
 
 
-def is_one_shot(run: Run, value: Value) -> TypeGuard[Entity]:
+def is_one_shot(run: Run, value: Value) -> bool:
     """Whether it is a generator of parameters, or a filter or chain of them."""
     if isinstance(value, ListValue) and value.kind is GeneratorType:
         return any(isinstance(item, AnyParameter) for item in value.content(run).values)
@@ -154,7 +154,7 @@ def consume(run: Run, parameters: Value) -> None:
     for option in options(parameters):
         if isinstance(option, Tensor):
             continue
-        if is_one_shot(run, option):
+        if isinstance(option, Entity) and is_one_shot(run, option):
             run.emit(GeneratorRunThrough(option))
             continue
         groups = (option,) if isinstance(option, DictValue) else members(run, option).values

@@ -84,6 +84,14 @@ def unscale(call: Call, self: Unknown, optimizer: Value = NONE) -> Value:
     return scaling.unscale(call, self)
 
 
+@unknown_method("train", "eval")
+def set_mode(call: Call, self: Unknown, mode: Value = NONE) -> Value | None:
+    """Only a module returns itself, and an optimizer's owner is one."""
+    run = call.run
+    is_owner = any(self in optimizers.owners_of(run, each) for each in optimizers.optimizers(run))
+    return self if is_owner else None
+
+
 def _built(call: Call, parameters: Value) -> Value:
     return OTHER_OPTIMIZER.construct(call.only(parameters))
 
