@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcContentModified, JsonRpcMethodNotFound
+from pygls.exceptions import JsonRpcContentModified, JsonRpcInvalidParams, JsonRpcMethodNotFound
 from pygls.lsp.server import LanguageServer
 
 from torchlint import __version__
+from torchlint.engine.explain import escape
+from torchlint.engine.settings import SettingsError
 from torchlint.server import actions
 from torchlint.server.client import Client
 from torchlint.server.hints import shape_hints
@@ -26,6 +28,8 @@ _NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithNotebook("*", [types.NotebookCellLanguage("python")])],
     save=True,
 )
+# These are answers to a request, and no fault of the server.
+_ANSWERS = (JsonRpcContentModified, JsonRpcInvalidParams, JsonRpcMethodNotFound)
 
 
 class Server(LanguageServer):
@@ -37,7 +41,7 @@ class Server(LanguageServer):
         self.shows_shapes = True
 
     def report_server_error(self, error: Exception, source: object) -> None:
-        if not isinstance(error, JsonRpcMethodNotFound | JsonRpcContentModified):
+        if not isinstance(error, _ANSWERS):
             self.session.client.report(error.__context__ or error, "handling a message")
 
     async def locate(self, uri: str, within: types.Range) -> tuple[View, Span] | None:
@@ -124,7 +128,9 @@ def _answer_requests(server: Server) -> None:
     async def hover(params: types.HoverParams) -> types.Hover | None:
         point = types.Range(params.position, params.position)
         found = await server.locate(params.text_document.uri, point)
-        return hover_at(*found) if found else None
+        if found is None:
+            return None
+        return hover_at(*found, await server.session.uses(found[0].result))
 
     @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
     async def inlay_hints(params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -137,3 +143,20 @@ def _answer_requests(server: Server) -> None:
             return []
         is_versioned = server.session.client.supports("workspace.workspace_edit.document_changes")
         return actions.Actions(found[0], is_versioned).at(found[1], params.context.only)
+
+    @server.feature("torchlint/why")
+    async def why(params: Any) -> dict[str, str]:
+        if not isinstance(text := getattr(params, "text", None), str):
+            raise JsonRpcInvalidParams("`text` must be the error message or traceback")
+        folder = server.session.documents.workspace
+        return {"markdown": await server.session.worker.run(lambda: _explain(text, folder))}
+
+
+def _explain(error: str, folder: Path) -> str:
+    from torchlint.engine.why import as_markdown, diagnose
+
+    try:
+        return as_markdown(diagnose(error, folder))
+    except SettingsError as complaint:
+        unchecked = f"The traceback's files were not checked: {escape(str(complaint))}"
+        return f"{as_markdown(diagnose(error))}\n\n{unchecked}"

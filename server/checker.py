@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from pygls.uris import from_fs_path
 
 from torchlint.analysis.events import EntryFinished, LoopStarted
+from torchlint.engine import collector
+from torchlint.engine.analyse import Request, analyse
+from torchlint.engine.baseline import Baseline
 from torchlint.engine.check import check_file
+from torchlint.engine.checker import in_context
 from torchlint.engine.discovery import is_excluded
+from torchlint.engine.results import FileResults
 from torchlint.engine.settings import Resolver, Settings, SettingsError
 from torchlint.engine.shapes import Assignment, ShapeRecorder
 from torchlint.findings import Finding
-from torchlint.server.disk import WatchedProject
+from torchlint.server.disk import Stamp, WatchedProject, stamp
 from torchlint.server.documents import Document
 from torchlint.server.positions import Text
 from torchlint.syntax.parse import ParsedFile, parse_cells, parse_text
@@ -30,6 +36,7 @@ class Setup:
 
     settings: Settings
     is_excluded: bool = False
+    baseline: Stamp = None
     complaint: str | None = None
 
 
@@ -58,6 +65,11 @@ def parse(document: Document) -> ParsedFile:
     return parse_cells(document.path, cells)
 
 
+@lru_cache(maxsize=8)
+def _baseline(path: Path, revision: Stamp) -> Baseline:
+    return Baseline.read(path)
+
+
 class Checker:
     def __init__(self) -> None:
         self._project = WatchedProject()
@@ -77,6 +89,7 @@ class Checker:
             if is_stale():
                 raise Abandoned
 
+        collector.sweep()
         if document.path not in self._open:
             self._look_at_disk()
         self._overlay([*open_documents, document])
@@ -94,13 +107,21 @@ class Checker:
             document,
             parsed,
             setup,
-            # The user's Python server reports syntax errors.
-            [finding for finding in analysis.findings if finding.code != "syntax-error"],
+            self._shown(analysis.findings, parsed, setup),
             shapes.assignments(),
             {path: self._text(file, document) for path, file in others.items()},
             {path: self._project.revision(path) for path in others},
             analysis.probed,
         )
+
+    def uses(self, result: Result) -> list[Assignment]:
+        """The shapes of parameters and of names that are read, too costly for every edit."""
+        if result.setup.is_excluded:
+            return []
+        settings, shapes = result.setup.settings, ShapeRecorder()
+        request = Request((), settings.torch_version, settings.src, shapes.use_observers)
+        analyse(self._project, result.parsed, request)
+        return shapes.uses()
 
     def outdated(
         self,
@@ -140,9 +161,22 @@ class Checker:
     def _setup(self, path: Path) -> Setup:
         try:
             settings = self._last_good[path] = self._resolver.for_path(path)
-            return Setup(settings, is_excluded(path, self._resolver))
+            baseline = stamp(settings.baseline) if settings.baseline else None
+            if settings.baseline:
+                _baseline(settings.baseline, baseline)
+            return Setup(settings, is_excluded(path, self._resolver), baseline)
         except SettingsError as error:
             return Setup(self._last_good.get(path, Settings()), complaint=str(error))
+
+    def _shown(self, findings: list[Finding], parsed: ParsedFile, setup: Setup) -> list[Finding]:
+        settings = setup.settings
+        if settings.baseline and setup.baseline:
+            results = tuple(in_context(parsed, finding) for finding in findings)
+            checked = FileResults(parsed.source.path, settings, results)
+            new = _baseline(settings.baseline, setup.baseline).without_known(checked)
+            findings = [result.finding for result in new.results]
+        # The user's Python server reports syntax errors.
+        return [finding for finding in findings if finding.code != "syntax-error"]
 
     def _text(self, file: ParsedFile, importer: Document) -> Text:
         path = file.source.path

@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from lsprotocol import types
 
 from torchlint.checks import all_rules
+from torchlint.corpus import discussions_of
 from torchlint.engine.catalogue import FILE_FINDINGS
-from torchlint.engine.explain import brief, escape
+from torchlint.engine.explain import block, escape, link
 from torchlint.engine.shapes import Assignment
+from torchlint.engine.statements import statement_at
 from torchlint.findings import Finding
 from torchlint.server.steady import View
 from torchlint.syntax.source import Span
 
+_MOST_LINKS = 3
 _CODE_OR_WORD = re.compile(r"(?P<code>`[^`\r\n]+`)(?!`)|`+|[^`\s]+")
 
 
-def hover_at(view: View, point: Span) -> types.Hover | None:
+def hover_at(view: View, point: Span, uses: Sequence[Assignment]) -> types.Hover | None:
     def is_here(span: Span) -> bool:
         return span.cell == point.cell and span.start <= point.start < span.end
 
-    parts = [(a.span, _shape(a)) for a in view.result.assignments if is_here(a.span)]
-    parts = sorted((part for part in parts if part[1]), key=lambda part: part[0].end)[:1]
+    def may_be_tensor(name: Assignment) -> bool:
+        """Outside `forward`, most unknown values are not, and a hover on each would be noise."""
+        return name.is_tensor or statement_at(view.result.parsed, name.span).scope.endswith(
+            "forward"
+        )
+
+    names = [name for name in (*view.result.assignments, *uses) if is_here(name.span)]
+    parts = [(name.span, _shape(name)) for name in filter(may_be_tensor, names)][:1]
     parts += [(f.span, _explanation(f)) for f in view.findings if is_here(f.span)]
     if not parts:
         return None
@@ -33,31 +43,34 @@ def hover_at(view: View, point: Span) -> types.Hover | None:
     )
 
 
-def _prose(text: str) -> str:
+def prose(text: str) -> str:
     """A message in Markdown. Its `code` stays code, and nothing else in it is markup."""
     return _CODE_OR_WORD.sub(lambda part: part["code"] or escape(part[0]), " ".join(text.split()))
 
 
 def _explanation(finding: Finding) -> str:
-    """The editor shows the message itself."""
-    rule = all_rules().get(finding.code)
-    general = brief(rule) if rule else f"**{finding.code}**: {FILE_FINDINGS[finding.code]}"
-    return f"**Help:** {_prose(finding.help)}\n\n{general}" if finding.help else general
+    """The editor shows the message itself. Links come early, as it cuts a hover off soon."""
+    parts = [f"**Help:** {prose(finding.help)}"] if finding.help else []
+    if links := [f"- {link(found)}" for found in discussions_of(finding.code)[:_MOST_LINKS]]:
+        parts += ["**Discussed:**", "\n".join(links)]
+    if rule := all_rules().get(finding.code):
+        parts += [f"**{rule.name}**: {block(rule.summary)}", block(rule.why)]
+        parts += [f"**How to fix it:** {block(rule.remedy)}"]
+    else:
+        parts += [f"**{finding.code}**: {FILE_FINDINGS[finding.code]}"]
+    return "\n\n".join(parts)
 
 
 def _shape(found: Assignment) -> str:
-    """Empty for a value that may not be a tensor at all, and of which nothing can be said."""
     known = found.type
     if found.callers_disagree:
         shown = f"`{found.name}` is, by turns, " + ", ".join(f"`{v}`" for v in found.variants)
     elif known.shape is not None:
         shown = f"`{found.name}: {known}`"
-    elif found.is_tensor or found.reason:
+    else:
         because = f": {found.reason}" if found.reason else ""
-        return _prose(
+        return prose(
             f"The shape of `{found.name}` is unknown{because}. An `assert` on its shape, "
             "or a jaxtyping annotation, tells torchlint."
         )
-    else:
-        return ""
-    return _prose(shown + (f" on {known.device}" if known.device else ""))
+    return prose(shown + (f" on {known.device}" if known.device else ""))

@@ -5,7 +5,11 @@ from __future__ import annotations
 import asyncio
 import threading
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
+from torchlint.checks import all_rules
+from torchlint.engine import collector
+from torchlint.engine.shapes import Assignment
 from torchlint.server.checker import Checker, Result
 from torchlint.server.client import Client
 from torchlint.server.documents import Document, Documents
@@ -30,6 +34,7 @@ class Session:
         self._checks: dict[str, asyncio.Task[None]] = {}
         self._pauses: dict[str, asyncio.TimerHandle] = {}
         self._known: dict[str, Document] = {}
+        self._uses: WeakKeyDictionary[Result, list[Assignment]] = WeakKeyDictionary()
         self._look_around = asyncio.Event()
         self._watcher: asyncio.Task[None] | None = None
 
@@ -76,6 +81,11 @@ class Session:
             await asyncio.wait([check])
         return None
 
+    async def uses(self, result: Result) -> list[Assignment]:
+        if result not in self._uses:
+            self._uses[result] = await self.worker.run(lambda: self._checker.uses(result))
+        return self._uses[result]
+
     def _cancel(self, key: str) -> None:
         for pending in (self._checks.pop(key, None), self._pauses.pop(key, None)):
             if pending is not None:
@@ -121,6 +131,7 @@ class Session:
         self._show(self._views[key].result, is_typing=False)
 
     async def _watch(self) -> None:
+        await self.worker.run(_load_rules)
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(POLL):
@@ -146,3 +157,9 @@ class Session:
 
     def _is_at_rest(self, key: str) -> bool:
         return self._checks[key].done() and key not in self._pauses
+
+
+def _load_rules() -> None:
+    collector.tune()
+    all_rules()
+    collector.tune()

@@ -118,6 +118,7 @@ class Editor:
 
     async def start(self, command=(*TORCHLINT, "server"), capabilities=None, **params):
         await self.client.start_io(*command, cwd=ROOT)
+        self.process_id = self.client._server.pid
         capabilities = capabilities or types.ClientCapabilities()
         initialize = types.InitializeParams(capabilities, **params)
         self.capabilities = (await self.client.initialize_session(initialize)).capabilities
@@ -204,7 +205,7 @@ class Editor:
         context = types.CodeActionContext([], only)
         identifier = types.TextDocumentIdentifier(uri)
         params = types.CodeActionParams(identifier, between((line, character)), context)
-        return await self.client.text_document_code_action_async(params)
+        return list(await self.client.text_document_code_action_async(params))
 
     async def apply(self, uri, action):
         edits = reversed(action.edit.changes[uri])

@@ -1,7 +1,9 @@
 """The programs that scripts/setup_editors.sh installs. Without one, a test is skipped, loudly."""
 
 import os
+import shlex
 import shutil
+import sys
 import warnings
 from pathlib import Path
 from typing import NoReturn
@@ -35,3 +37,12 @@ def chromium() -> Path:
 def extension() -> Path:
     packaged = ROOT / "editors" / "vscode" / "torchlint.vsix"
     return packaged if packaged.exists() else missing("The packaged VS Code extension")
+
+
+def launcher(folder: Path) -> Path:
+    """Writes a `torchlint` executable for this checkout."""
+    root, python = shlex.quote(str(ROOT)), shlex.quote(sys.executable)
+    script = folder / "torchlint"
+    script.write_text(f'#!/bin/sh\nPYTHONPATH={root} exec {python} -P -m torchlint "$@"\n')
+    script.chmod(0o755)
+    return script

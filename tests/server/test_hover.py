@@ -1,9 +1,11 @@
 """Hovers and inlay hints."""
 
 import pytest
+from pygls.exceptions import JsonRpcInvalidParams
 
-from tests.kit.editor import MISMATCH
+from tests.kit.editor import MISMATCH, MODEL
 from torchlint.corpus import discussions_of
+from torchlint.server.hover import prose
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -42,6 +44,7 @@ async def test_a_finding_about_the_file_is_explained(editor, tmp_path):
 async def test_a_tensor_shows_its_shape(editor, tmp_path):
     uri = await editor.open(tmp_path / "train.py", MISMATCH)
     assert "`batch: float32[64, 576]`" in await editor.hover(uri, 4, 0)
+    assert "`batch: float32[64, 576]`" in await editor.hover(uri, 5, 6)
     assert await editor.hints(uri) == [(4, 5, ": float32[64, 576]")]
     assert await editor.hints(uri, (0, 0), (4, 0)) == []
 
@@ -60,3 +63,24 @@ async def test_hints_can_be_turned_off(start_editor, tmp_path):
     uri = await editor.open(tmp_path / "train.py", MISMATCH)
     assert await editor.hints(uri) == []
     assert "float32[64, 576]" in await editor.hover(uri, 4, 0)
+
+
+async def test_an_unknown_input_says_why_until_an_assert_tells(editor, tmp_path):
+    uri = await editor.open(tmp_path / "model.py", MODEL + "def read(path):\n    return path\n")
+    assert "it is a parameter" in await editor.hover(uri, 9, 22)
+    assert await editor.hover(uri, 12, 12) is None
+    await editor.edit(uri, (10, 0), (10, 0), "        assert x.shape == (8, 400)\n")
+    assert "[8, 400]" in await editor.hover(uri, 11, 23)
+
+
+async def test_the_users_text_stays_text():
+    shown = prose("use `a[0](x)`, not ![x](y)\n<b> or ` alone")
+    assert shown == r"use `a[0](x)`, not !\[x\](y) \<b\> or \` alone"
+
+
+async def test_why_explains_an_error(editor):
+    error = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x784 and 256x10)"
+    answer = await editor.client.protocol.send_request_async("torchlint/why", {"text": error})
+    assert any(found.url in answer.markdown for found in discussions_of("linear-mismatch"))
+    with pytest.raises(JsonRpcInvalidParams):
+        await editor.client.protocol.send_request_async("torchlint/why", {"text": 3})

@@ -60,7 +60,7 @@ async def test_a_long_analysis_blocks_nothing_and_is_dropped(start_editor, serve
     other = await editor.open(tmp_path / "other.py", MISMATCH)
     uri = await editor.open(tmp_path / "train.py", MISMATCH)
     await begin_endless_analysis(editor, uri, tmp_path)
-    assert "linear-mismatch" in await editor.hover(other, 5, 0)
+    assert await editor.hints(other)
     assert await editor.rewrite(uri, MISMATCH)
     assert [published.version for published in editor.published[uri]] == [1, 3]
 

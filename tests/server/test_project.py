@@ -1,9 +1,11 @@
 """Diagnostics follow imported files, settings and the workspace."""
 
+import subprocess
+
 import pytest
 from lsprotocol import types
 
-from tests.kit.editor import MISMATCH, MODEL, SCRIPT
+from tests.kit.editor import MISMATCH, MODEL, SCRIPT, TORCHLINT, command_line
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 MENDED = MODEL.replace("400", "576")
@@ -100,6 +102,22 @@ async def test_an_excluded_file_is_not_checked(editor, tmp_path):
     (tmp_path / "torchlint.toml").write_text('exclude = ["vendor"]\n')
     assert editor.codes(await editor.open(tmp_path / "vendor" / "train.py", MISMATCH)) == []
     assert editor.codes(await editor.open(tmp_path / "train.py", MISMATCH))
+
+
+async def test_the_baseline_hides_what_it_hides_on_the_command_line(editor, tmp_path):
+    path = tmp_path / "train.py"
+    path.write_text(MISMATCH)
+    (tmp_path / "torchlint.toml").write_text('baseline = "known.json"\n')
+    uri = await editor.open(path)
+    await editor.until(lambda: editor.messages)
+    assert "no such baseline" in editor.messages[0]
+    subprocess.run(
+        [*TORCHLINT, "check", "--write-baseline", "known.json"], cwd=tmp_path, check=True
+    )
+    await editor.shows(uri)
+    path.write_text(MISMATCH + "head(torch.randn(3))\n")
+    assert len(await editor.rewrite(uri, path.read_text())) == 1
+    assert editor.findings(uri) == command_line(path)
 
 
 async def test_each_workspace_folder_has_its_own_settings(start_editor, tmp_path):

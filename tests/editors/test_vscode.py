@@ -1,0 +1,153 @@
+"""The packaged extension in a real VS Code. Each test leaves `state/last.png` in its folder."""
+
+import json
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.kit.editor import WRAPPED
+from tests.kit.vscode import vscode
+from torchlint.corpus import discussions_of
+
+FOUNDING_THREAD = discussions_of("wrapper-attribute")[0].url
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    (folder / "train.py").write_text(WRAPPED)
+    return folder
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+def read_and_fix(window, picture):
+    hover = window.hover_over_squiggle()
+    expect(hover.locator(f"li a[data-href='{FOUNDING_THREAD}']")).to_have_count(1)
+    expect(window.code("batch: float32[8, 4] = torch.randn(8, 4)")).to_be_visible()
+    window.page.screenshot(path=picture)
+    window.apply_first_fix()
+    expect(window.code("print(model.module.fc)")).to_be_visible()
+    expect(window.squiggles).to_have_count(0)
+
+
+def test_a_file_from_the_finding_to_its_fix(workspace, state, executable):
+    with vscode(workspace, state, path=[executable.parent]) as window:
+        window.open("train.py")
+        read_and_fix(window, state / "hover.png")
+        expect(window.status.locator(".codicon-check")).to_be_visible()
+
+        window.run("torchlint: Restart the Server")
+        window.code("print(model.module.fc)").click()
+        window.page.keyboard.press("Control+End")
+        window.page.keyboard.type("model.fc.weight")
+        expect(window.squiggles).to_have_count(1)
+        window.run("torchlint: Show the Log")
+        expect(window.code("found through PATH")).to_have_count(2)
+
+
+def test_a_notebook_from_the_finding_to_its_fix(workspace, state, executable):
+    definitions, _, use = WRAPPED.rpartition("\n\n\n")
+    code = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    cells = [
+        code | {"source": f"%matplotlib inline\n{definitions}"},
+        {"cell_type": "markdown", "metadata": {}, "source": "Now on several GPUs."},
+        code | {"source": use.rstrip()},
+    ]
+    metadata = {"language_info": {"name": "python"}}
+    notebook = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}
+    (workspace / "lab.ipynb").write_text(json.dumps(notebook))
+    with vscode(workspace, state, settings={"torchlint.path": str(executable)}) as window:
+        window.open("lab.ipynb")
+        read_and_fix(window, state / "hover.png")
+        window.page.keyboard.press("End")
+        window.page.keyboard.type("; model.fc")
+        expect(window.squiggles).to_have_count(1)
+
+
+def test_the_first_run_installs_the_bundled_server(workspace, state, tmp_path):
+    only_python = tmp_path / "bin"
+    only_python.mkdir()
+    (only_python / "python3").symlink_to(Path(sys.executable).resolve())
+    with vscode(workspace, state, path=[only_python]) as window:
+        window.open("train.py")
+        window.notification("needs its server").get_by_role("button", name="Install").click()
+        read_and_fix(window, state / "hover.png")
+    assert list(state.glob("data/User/globalStorage/*/environment/bin/torchlint"))
+
+
+def test_restricted_mode_runs_nothing_of_the_workspace(workspace, state, executable, tmp_path):
+    ran = tmp_path / "ran"
+    own = workspace / "bin" / "torchlint"
+    own.parent.mkdir()
+    own.write_text(f"#!/bin/sh\ntouch '{ran}'\n")
+    own.chmod(0o755)
+    (workspace / "torchlint.py").write_text(f"open({str(ran)!r}, 'w')")
+    (workspace / ".vscode").mkdir()
+    (workspace / ".vscode" / "settings.json").write_text(json.dumps({"torchlint.path": str(own)}))
+    with vscode(workspace, state, path=[own.parent, executable.parent], trusted=False) as window:
+        window.open("train.py")
+        expect(window.squiggles).to_have_count(1)
+        expect(window.page.locator(".statusbar", has_text="Restricted Mode")).to_be_visible()
+    assert not ran.exists()
+
+
+def python_extension(folder, interpreter):
+    """A stand-in for Microsoft's, which is only in its marketplace, with the part that we use."""
+    manifest = {"publisher": "ms-python", "name": "python", "version": "1.0.0", "main": "main.js"}
+    manifest |= {"engines": {"vscode": "^1.91.0"}, "activationEvents": []}
+    selected = {"executable": {"uri": {"fsPath": str(interpreter)}}}
+    main = f"""exports.activate = () => ({{ environments: {{
+        getActiveEnvironmentPath: () => "selected",
+        resolveEnvironment: async () => ({json.dumps(selected)}),
+        onDidChangeActiveEnvironmentPath: () => ({{ dispose() {{}} }}),
+    }} }});"""
+    with zipfile.ZipFile(folder / "python.vsix", "w") as package:
+        package.writestr("extension/package.json", json.dumps(manifest))
+        package.writestr("extension/main.js", main)
+    return folder / "python.vsix"
+
+
+def test_the_setting_comes_first_then_the_python_environment(
+    workspace, state, executable, tmp_path
+):
+    scripts = workspace / ".venv" / "bin"
+    scripts.mkdir(parents=True)
+    shutil.copy(executable, scripts)
+    settings = workspace / ".vscode" / "settings.json"
+    settings.parent.mkdir()
+    settings.write_text(json.dumps({"torchlint.path": "${workspaceFolder}/gone"}))
+    python = python_extension(tmp_path, scripts / "python")
+    with vscode(workspace, state, path=[executable.parent], extensions=[python]) as window:
+        window.open("train.py")
+        expect(window.notification("torchlint.path")).to_be_visible()
+        settings.write_text("{}")
+        expect(window.squiggles).to_have_count(1)
+        expect(window.status.get_by_label("the selected Python environment")).to_be_visible()
+
+
+def test_why_explains_the_selection_or_the_clipboard(workspace, state, executable):
+    error = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (32x784 and 256x10)"
+    (workspace / "output.log").write_text(error)
+    with vscode(workspace, state, path=[executable.parent]) as window:
+        preview = window.page.frame_locator("iframe.webview").frame_locator("#active-frame")
+        window.open("output.log")
+        window.code(error).click()
+        window.page.keyboard.press("Control+A")
+        window.run("torchlint: Explain the Selected or Copied Error")
+        expect(preview.get_by_text("linear-mismatch").first).to_be_attached()
+        expect(preview.locator("li a[href^='https://']").first).to_be_attached()
+
+        window.code(error).click()
+        copied = "AttributeError: 'DataParallel' object has no attribute 'encoder'"
+        window.page.evaluate("text => navigator.clipboard.writeText(text)", copied)
+        window.run("torchlint: Explain the Selected or Copied Error")
+        expect(preview.get_by_text("wrapper-attribute").first).to_be_attached()
