@@ -5,9 +5,10 @@ from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import NONE, Entity, Unknown, tick
+from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled, steps_run
+from torchlint.pytorch.autograd.backward import BackwardCalled, steps_run
 from torchlint.pytorch.autograd.graph import KEEP_SOMETHING
 
 rule = Rule(
@@ -63,8 +64,7 @@ class _Freeing(NamedTuple):
 _FREED: Fact[_Freeing | None] = Fact(None)
 
 
-@rule.on(BackwardCalled)
-@rule.on(GradCalled)
+@on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     steps = [step for step in steps_run(run, event) if step.name in KEEP_SOMETHING]
     for step in steps:

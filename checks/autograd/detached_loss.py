@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE
+from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
+from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.autograd.graph import graph_of
 from torchlint.pytorch.operators.conversions import Scalar
 from torchlint.pytorch.tensor import PARAMETER, Tensor
@@ -71,8 +72,7 @@ _CUTS = (
 )
 
 
-@rule.on(BackwardCalled)
-@rule.on(GradCalled)
+@on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     loss, site = event.loss, event.call.site
     if isinstance(loss, Scalar):

@@ -8,9 +8,10 @@ from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Entity, Value, tick
 from torchlint.checks._paths import Assumptions, are_exclusive, assumptions
+from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
-from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled, steps_run
+from torchlint.pytorch.autograd.backward import BackwardCalled, steps_run
 from torchlint.pytorch.autograd.graph import KEEP_OUTPUT, Step
 from torchlint.pytorch.autograd.overwrites import Overwrite, overwrites
 from torchlint.pytorch.events import OperationApplied
@@ -113,8 +114,7 @@ def stepped(event: OptimizerStepped, run: Run) -> None:
     run.scratch(_Updates).latest[event.optimizer] = update
 
 
-@rule.on(BackwardCalled)
-@rule.on(GradCalled)
+@on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     steps = steps_run(run, event)
     for step in steps:

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Const
+from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
-from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
+from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.failures import conflict
 from torchlint.pytorch.parallel.wrappers import GATHERED_BY
@@ -56,8 +57,7 @@ def computed(event: OperationApplied, run: Run) -> None:
         _UNREDUCED.set(run, event.result, True)
 
 
-@rule.on(BackwardCalled)
-@rule.on(GradCalled)
+@on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     loss = event.loss
     if not isinstance(loss, Tensor) or event.gradient != NONE or loss.requires_grad is False:

@@ -6,7 +6,7 @@ from torchlint.analysis.conditions import Test
 from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
 from torchlint.analysis.run import Run
 from torchlint.checks._paths import assumptions
-from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.rule import Note, Report, Reports, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.context import (
     NOTHING,
@@ -82,7 +82,8 @@ rule = Rule(
     """,
 )
 
-_TAKE_SEQUENCES = ("cat", "stack", "einsum", "concat", "concatenate", "meshgrid", "tensors", "dot")
+_TAKE_A_TENSOR = ("mul", "mm", "bmm", "matmul", "div", "expand_as", "view_as", "masked_fill")
+_TAKE_SEQUENCES = ("cat", "stack", "einsum", "concat", "concatenate", "meshgrid", "tensors")
 
 
 def _tensors(count: int) -> str:
@@ -179,13 +180,15 @@ def used_as_tensor(event: SavedTupleMisused, run: Run) -> Iterator[Report]:
     )
 
 
-@rule.on(ExternalCalled)
-@rule.on(UnknownMethodCalled)
-def given_to_torch(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Iterator[Report]:
+def given_to_torch(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Reports:
     for argument in event.call.args:
         if type(argument) is SavedTensors and _takes_only_tensors(event):
-            run.node = event.call.site.node
-            yield from used_as_tensor(SavedTupleMisused(argument, "TypeError"), run)
+            return used_as_tensor(SavedTupleMisused(argument, "TypeError"), run)
+    return None
+
+
+rule.on(ExternalCalled)(given_to_torch)
+rule.on(UnknownMethodCalled, *_TAKE_A_TENSOR)(given_to_torch)
 
 
 def _takes_only_tensors(event: ExternalCalled | UnknownMethodCalled) -> bool:
@@ -193,7 +196,7 @@ def _takes_only_tensors(event: ExternalCalled | UnknownMethodCalled) -> bool:
     if name.endswith(_TAKE_SEQUENCES) or name.startswith(("_foreach", "index_put")):
         return False
     if isinstance(event, UnknownMethodCalled):
-        return name in ("mul", "mm", "bmm", "matmul", "div", "expand_as", "view_as", "masked_fill")
+        return True
     if package in ("torch", "torch.Tensor"):
         is_operator = name.startswith("__") and "item" not in name
         return (name in TENSOR_METHODS and name != "backward") or is_operator or "_like" in name

@@ -54,8 +54,8 @@ def _holds(run: Run, condition: Condition, rank: int) -> bool | None:
             return condition.holds_for(str(rank) if is_text else rank)
         if is_first_rank_flag(condition.subject):
             return condition.holds_for(rank == 0)
-        if (verdict := _in_distributed_run(run, condition)) is not None:
-            return verdict
+        if (assumed := _in_distributed_run(run, condition)) is not None:
+            return assumed
     return run.logic.decide(condition)
 
 

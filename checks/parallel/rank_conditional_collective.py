@@ -68,9 +68,6 @@ class _Partials(list[_Partial]):
     """They wait for the end of the file: the other half of a pair may be in another method."""
 
 
-@rule.on(CollectiveCalled)
-@rule.on(UnknownMethodCalled, *_OF_ACCELERATE)
-@rule.on(ExternalCalled, *(f"accelerate.Accelerator.{name}" for name in _OF_ACCELERATE))
 def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: Run) -> None:
     # Whether it is reached by all depends on the caller, so no call around it may be reused.
     run.reuse.spoil()
@@ -79,6 +76,11 @@ def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: 
         name = event.name.rpartition(".")[2]
         partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
         run.state(_Partials).append(partial)
+
+
+rule.on(CollectiveCalled)(called)
+rule.on(UnknownMethodCalled, *_OF_ACCELERATE)(called)
+rule.on(ExternalCalled, *(f"accelerate.Accelerator.{name}" for name in _OF_ACCELERATE))(called)
 
 
 def _rank_test(run: Run) -> Site | None:

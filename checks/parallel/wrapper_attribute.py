@@ -208,7 +208,7 @@ def _may_rule_out_wrapping(run: Run, wrapper: Instance) -> bool:
 def _was_asked_for(run: Run, wrapper: Instance, name: str) -> bool:
     """Whether the path has tested `hasattr`, which an escaped wrapper does not settle."""
     question = wrapper.has_attribute(run, name)
-    return any(question in tests_in(condition) for condition in assumptions(run))
+    return any(test is question for each in assumptions(run) for test in tests_in(each))
 
 
 def _is_made_good(suspect: _Suspect, event: AttributeStored, run: Run) -> bool:

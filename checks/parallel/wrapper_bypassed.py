@@ -132,7 +132,9 @@ def differentiated(event: BackwardCalled, run: Run) -> None:
 @rule.on(EntryFinished)
 def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     training = run.entry.scratch.get(_Training)
-    for wrapper, site in training.trained.items() if training and not run.entry.spent else ():
+    if training is None or run.entry.spent:
+        return
+    for wrapper, site in training.trained.items():
         if wrapper not in training.used:
             is_distributed = wrapper_class(wrapper) is DISTRIBUTED
             harm = "gradients are never averaged" if is_distributed else "it runs on one GPU"

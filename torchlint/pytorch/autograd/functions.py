@@ -8,11 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, NamedTuple
 
+from torchlint.analysis.budgets import CLASS_STEPS, steps_for
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import mapped, options
 from torchlint.analysis.classes import ClassValue, NativeClass
 from torchlint.analysis.containers import TupleValue
-from torchlint.analysis.entries import CLASS_STEPS, enter, entry
+from torchlint.analysis.entries import enter, entry
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.functions import ClassMethod, Function, undecorated
@@ -208,7 +209,7 @@ def _drive(run: Run, cls: ClassValue) -> None:
     for method, saver in ((backward, "save_for_backward"), (jvp, "save_for_forward")):
         if method is None:
             continue
-        with entry(run, "function", CLASS_STEPS):
+        with entry(run, "function", steps_for(CLASS_STEPS, cls.node)):
             context = new_context(cls.site, is_followed=is_followed and not cls.has_unknown_base())
             outputs = _run_forward(run, forward, setup, near, context)
             SAVER.set(run, context, saver)

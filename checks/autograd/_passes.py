@@ -1,0 +1,19 @@
+"""Subscribing to backward passes of both kinds."""
+
+from collections.abc import Callable
+
+from torchlint.analysis.run import Run
+from torchlint.checks.rule import Reports, Rule
+from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
+
+Check = Callable[[BackwardCalled, Run], Reports]
+
+
+def on_any_pass(rule: Rule) -> Callable[[Check], Check]:
+    """Like `rule.on`, for `backward` and `torch.autograd.grad` alike."""
+
+    def subscribe(check: Check) -> Check:
+        rule.on(GradCalled)(check)
+        return rule.on(BackwardCalled)(check)
+
+    return subscribe
