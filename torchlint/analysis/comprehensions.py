@@ -45,6 +45,7 @@ class _Collector:
             return
         for index, element in enumerate(known):
             if index and not run.within_budget():
+                run.escape(*known[index:])
                 self._any(level, elements)
                 return
             self._one(level, element)

@@ -38,7 +38,7 @@ def _pick(
     if (position := constant(index, int)) is not None:
         return run.resolve(items[position]) if -len(items) <= position < len(items) else Unknown()
     if isinstance(index, Slice):
-        bounds = index.constant()
+        bounds = index.constant() if items else slice(0)
         return ListValue(items, complete=False) if bounds is None else make(items[bounds])
     run.escape(*items)
     return summary(items)
@@ -304,7 +304,10 @@ class DictValue(Entity):
         if type(key) is Choice:
             return mapped(run, key, lambda option: self.lookup(run, option, default))
         if not is_hashable(key):
-            run.escape(*self.all_values(run))
+            held = self.all_values(run)
+            if stand_for_any(held):
+                return summary(held)
+            run.escape(*held)
             return run.derived("[]", self, key)
         absent = default if self.is_complete() else lambda: run.derived("[]", self, key)
         return run.present(self.stored(key), absent)
@@ -352,6 +355,10 @@ class DictValue(Entity):
     def on_escape(self, run: Run) -> None:
         if self.is_complete():
             run.heap.write(self, _CONTENT, Items((), False))
+
+
+def stand_for_any(values: Sequence[Value]) -> bool:
+    return bool(values) and all(value.stands_for_any for value in values)
 
 
 def is_hashable(key: Value) -> bool:

@@ -133,19 +133,23 @@ def _call(run: Run, node: ast.Call) -> Value:
 
 
 def _spread_keywords(run: Run, mapping: Value, keywords: dict[str, Value]) -> bool:
-    """Adds the known entries of `**mapping`, and tells whether those are all."""
-    if not isinstance(mapping, DictValue):
+    """Adds the known entries of `**mapping`, and tells whether there can be no others."""
+    versions = [version for version in options(mapping) if isinstance(version, DictValue)]
+    if len(versions) < len(options(mapping)):
         run.escape(mapping)
         return False
-    complete = mapping.is_complete()
-    for key, value in mapping.entries(run).items():
+    tables = [version.entries(run) for version in versions]
+    for key in {key: None for table in tables for key in table}:
+        values = [table.get(key, MISSING) for table in tables]
         name = constant(key, str)
-        if name is None or MISSING in options(value):
-            run.escape(value)
-            complete = False
+        if name is None:
+            return False
+        if MISSING in options(values[0]) or any(value != values[0] for value in values):
+            run.escape(*values)
+            keywords[name] = Unknown("it differs between branches")
         else:
-            keywords[name] = value
-    return complete
+            keywords[name] = values[0]
+    return all(version.is_complete() for version in versions)
 
 
 def _binary(run: Run, node: ast.BinOp) -> Value:

@@ -99,9 +99,7 @@ class Function(Static):
         frame = Frame(self.scope.file, self.scope, call.site, run.frame)
         frame.receiver = call.args[0] if call.args else None
         frame.slots.update(variables.items())
-        steps = run.steps
-        result = self.run_body(run, frame)
-        budgets.record(run, self, call, run.steps - steps)
+        result = budgets.spend(run, self, call, lambda: self.run_body(run, frame))
         if result is None:
             if _is_abstract(self.node):
                 return call.unfollowed("a subclass gives it")

@@ -5,6 +5,7 @@ A fork costs nothing, and a join costs what the branches wrote, however large th
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -61,7 +62,8 @@ class Snapshot(NamedTuple):
     def knows(self, entity: Entity) -> bool:
         """Whether the entity exists on this path."""
         born = entity.born
-        return born < self.time and not any(start < born < end for start, end in self.hidden)
+        index = bisect_left(self.hidden, (born, 0))
+        return born < self.time and not (index and born < self.hidden[index - 1][1])
 
 
 class Heap:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 _DYNAMIC: Final = object()
+_REFLECTION = {"__setattr__": "builtins.setattr", "__getattr__": "builtins.getattr"}
 _OPERATORS = {"+": "add", "-": "sub", "*": "mul", "/": "truediv", "@": "matmul"}
 
 
@@ -86,6 +87,8 @@ class Instance(Entity):
             return found.bind(run, self, self.cls)
         if name == "__class__":
             return self.cls if self.origin else Unknown()
+        if name in _REFLECTION:
+            return BoundMethod(run.library.resolve(_REFLECTION[name]), self)
         if name == "__dict__":
             self.make_dynamic(run)
         elif self._is_declared(name):
@@ -217,6 +220,8 @@ class Super(Value):
         found = self.cls.find(run, name, self.after)
         if found is not MISSING:
             return found.bind(run, instance, self.cls)
+        if name == "__setattr__":
+            return BoundMethod(run.library.resolve(_REFLECTION[name]), self.receiver)
         if name == "__init__" and not self.cls.has_unknown_base():
             return run.library.resolve("builtins.object.__init__")
         return BoundMethod(Unknown(), self.receiver)

@@ -162,6 +162,8 @@ class Library:
         self.renamers: list[Callable[[str], str | None]] = []
         # Packages that are modelled, so that a folder of the same name is never followed.
         self.packages: set[str] = set()
+        # Words of which a file that has to do with those packages holds at least one.
+        self.vocabulary: set[str] = set()
         # Names, or dotted prefixes, of calls that neither keep nor change their arguments.
         self.harmless: set[str] = set()
         self.harmless_methods: set[str] = set()
@@ -193,6 +195,9 @@ class Library:
         if name in self.values:
             return name
         return next(filter(None, (rename(name) for rename in self.renamers)), name)
+
+    def is_mentioned_in(self, text: str) -> bool:
+        return any(word in text for word in self.vocabulary)
 
     def describes(self, package: str) -> bool:
         return any(name.startswith(f"{package}.") for name in self.values)

@@ -12,6 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.assignment import assign
+from torchlint.analysis.budgets import RESERVE
 from torchlint.analysis.choices import options
 from torchlint.analysis.containers import Items
 from torchlint.analysis.events import Loop, LoopFinished, LoopStarted
@@ -70,6 +71,10 @@ class _Passes:
         self.loop.turn += 1
         return continues.meet(run, NONE if goes_on else None) is not None
 
+    def _grace(self) -> int:
+        """The checked file's own loops get their second pass even after a large model."""
+        return RESERVE if self.run.frame.file is self.run.file else 0
+
     def can_afford(self, turns: int) -> bool:
         run, done = self.run, self.loop.turn
         if done < 2:
@@ -106,7 +111,7 @@ class _Passes:
 
     def later(self, element: Callable[[], Value | None]) -> bool:
         run = self.run
-        if len(run.loops) > _DEEPEST_SECOND_PASS or not run.within_budget():
+        if len(run.loops) > _DEEPEST_SECOND_PASS or not run.within_budget(self._grace()):
             run.give_up()
             return True
         mark = run.heap.mark()

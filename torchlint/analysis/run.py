@@ -150,14 +150,14 @@ class Run:
         result: T = self._states[make]
         return result
 
-    def within_budget(self) -> bool:
-        if self.steps < self.entry.last_step:
+    def within_budget(self, grace: int = 0) -> bool:
+        if self.steps < self.entry.last_step + grace:
             return True
-        self.give_up()
+        self.reuse.spoil()
         return False
 
     def give_up(self) -> None:
-        """Notes that some code is skipped to save steps."""
+        """Notes that code is skipped, and that what it could reach has not escaped."""
         self.entry.spent = True
         self.reuse.spoil()
 

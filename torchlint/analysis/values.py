@@ -21,6 +21,8 @@ tick: Final = count(1).__next__
 
 class Value:
     __slots__ = ()
+    # It stands for every element of some collection, the unseen ones too.
+    stands_for_any = False
 
     def attribute(self, run: Run, name: str) -> Value:
         return Unknown()

@@ -31,6 +31,7 @@ class AnyParameter(Tensor):
     """Stands for each parameter of its owners, which are modules or unknowns."""
 
     __slots__ = ("owners",)
+    stands_for_any = True
 
     def __init__(self, owners: tuple[Value, ...]) -> None:
         super().__init__(PARAMETER)

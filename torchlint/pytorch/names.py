@@ -33,6 +33,16 @@ def _public_name(name: str) -> str | None:
 
 
 LIBRARY.packages |= {"torch", "torchvision", "numpy", "einops", "jaxtyping"}
+LIBRARY.vocabulary |= {
+    "torch",
+    "numpy",
+    "nn.",
+    "def forward",
+    "optim",
+    "backward",
+    "cuda",
+    ".eval()",
+}
 LIBRARY.renamers.append(_public_name)
 LIBRARY.harmless |= {f"torch.{name}" for name in FUNCTIONS - {"compile"}}
 LIBRARY.harmless |= {"torch.nn.functional", "torch.nn.init", "torch.cuda", "torch.backends"}

@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
-from torchlint.analysis.containers import DictValue, ListValue, TupleValue, is_hashable, members
+from torchlint.analysis.containers import (
+    DictValue,
+    ListValue,
+    TupleValue,
+    is_hashable,
+    members,
+    stand_for_any,
+)
 from torchlint.analysis.library import LIBRARY, function
 from torchlint.analysis.values import MISSING, NONE, Const, Slice, Unknown, Value, constant
 
@@ -150,7 +157,11 @@ def keys(call: Call, self: DictValue) -> Value:
 def values(call: Call, self: DictValue) -> Value:
     complete = self.certain_entries(call.run) is not None
     held = self.all_values(call.run)
-    return ListValue(held if complete else (*held, Unknown()), complete=complete, kind=None)
+    return ListValue(held if complete else _with_unseen(held), complete=complete, kind=None)
+
+
+def _with_unseen(held: list[Value]) -> list[Value]:
+    return held if stand_for_any(held) else [*held, Unknown()]
 
 
 @function("builtins.dict.items")
@@ -159,5 +170,5 @@ def items(call: Call, self: DictValue) -> Value:
     if entries is not None:
         return ListValue(map(TupleValue, entries.items()), kind=None)
     held = [v for value in self.all_values(call.run) for v in options(value)]
-    pairs = [TupleValue((Unknown(), value)) for value in (*held, Unknown())]
+    pairs = [TupleValue((Unknown(), value)) for value in _with_unseen(held)]
     return ListValue(pairs, complete=False, kind=None)

@@ -102,7 +102,7 @@ def getattr_(call: Call, owner: Value, name: Value, default: Value = MISSING) ->
     )
 
 
-@function("builtins.setattr")
+@function("builtins.setattr", "builtins.object.__setattr__")
 def setattr_(call: Call, owner: Value, name: Value, value: Value) -> Value:
     run = call.run
     if (text := constant(name, str)) is not None:

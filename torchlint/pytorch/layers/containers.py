@@ -97,7 +97,7 @@ def forward(call: Call, self: Instance, input: Value) -> Value:
     owner = running[-1] if running and running[-1].module is self else None
     for index, child in enumerate(content.values):
         if index and not run.within_budget():
-            return Unknown("the analysis budget ran out")
+            return call.only(input, self).unfollowed("the analysis budget ran out")
         run.steps += 1
         input = _through(call.only(input), run.resolve(child), (owner, index))
     return input
