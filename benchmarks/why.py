@@ -31,6 +31,7 @@ _NEEDS_MORE = re.compile(r"download|pretrained|weights=|\bhub\b|distributed|spaw
 _NOT_THE_MISTAKE = re.compile(
     r"^(NameError|FileNotFoundError|SystemExit|ConnectionRefusedError)|not compiled with"
     r"|No module named '(?!torch)|Dataset not found|not linked with support|no NVIDIA driver"
+    r"|process group has not been initialized"
 )
 _SECONDS_EACH = 20
 

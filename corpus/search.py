@@ -21,6 +21,7 @@ _VARIABLE_PARTS = [
     for pattern, word in {
         r"\(?triggered internally at \S+|(?: at )?\[?(?:\.{0,2}/[\w.+-]+){2,}(?::\d+)?\]?": " ",
         r"https?://\S+|\bdid you mean: \S+": " ",
+        r"(?<=')(?:float|int)(?=' object)": "a_number",
         r"\btorch\.(?:cuda|mps)\.\w+tensor\b": " on_gpu dtype ",
         r"\btorch\.(?:\w+tensor|b?float\d*|u?int\d+|long|bool)\b": " dtype ",
         r"\b(?:c10::)?(?:double|b?float\d*|half|long|u?int\d+)\b": " dtype ",
@@ -41,9 +42,11 @@ _WORD = re.compile(r"[a-z_]\w+")
 _LONGEST_TEXT = 600
 # A quoted name is the user's own and tells little, unless it is one of these.
 _TELLING_NAME = re.compile(
-    r"tuple|list|dict|str|int|dtype|nonetype|\w*(?:function|method)|generator|tensor|ndarray|numpy"
-    r"|ordereddict|_?incompatiblekeys|\w*dataparallel|_modules|return_types|torch\w*|a_loss"
+    r"tuple|list|dict|str|a_number|nonetype|function|(?:builtin_function_or_)?method|tensor|ndarray"
+    r"|ordereddict|_?incompatiblekeys|\w*dataparallel|_modules|torch\w*|a_loss"
 )
+# For two texts that are about different kinds of object.
+_OTHER_KIND = 0.4
 _NAME_WEIGHT = 0.1
 # How far each kind of text is trusted to be the mistake's own error.
 _ERROR, _QUOTED_ERROR, _TITLE, _SUMMARY = 1.0, 0.95, 0.8, 0.7
@@ -61,6 +64,7 @@ class _Text(NamedTuple):
     normal: str
     words: frozenset[str]
     names: frozenset[str]
+    kinds: frozenset[str]
 
 
 def normalise(message: str) -> str:
@@ -75,8 +79,9 @@ def _text(message: str) -> _Text:
     normal = normalise(message)
     unquoted = normalise(_NAME.sub(" ", message[:_LONGEST_TEXT]))
     words = frozenset(normal.split())
-    names = (w for w in words.difference(unquoted.split()) if not _TELLING_NAME.fullmatch(w))
-    return _Text(normal, words, frozenset(names))
+    quoted = words.difference(unquoted.split())
+    kinds = frozenset(filter(_TELLING_NAME.fullmatch, quoted))
+    return _Text(normal, words, quoted - kinds, kinds)
 
 
 class Index:
@@ -118,6 +123,9 @@ class Index:
         ]
         # Either may be cut short, so the better covered one counts for more.
         overlap = max(shares) ** 0.6 * min(shares) ** 0.4
+        kinds = query.kinds | known.kinds
+        if kinds and kinds.isdisjoint(common):
+            overlap *= _OTHER_KIND
         order = fuzz.partial_ratio(query.normal, known.normal) / 100
         return float(100 * overlap * (0.6 + 0.4 * order))
 
