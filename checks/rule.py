@@ -11,7 +11,7 @@ from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.findings import Fix, Severity
 
-E = TypeVar("E", bound=Event)
+C = TypeVar("C", bound="Check")
 
 
 class Note(NamedTuple):
@@ -83,17 +83,13 @@ class Rule:
     def default(self) -> bool:
         return self.category != "performance"
 
-    def on(
-        self, event: type[E], *topics: str
-    ) -> Callable[[Callable[[E, Run], Reports]], Callable[[E, Run], Reports]]:
+    def on(self, event: type[Event], *topics: str) -> Callable[[C], C]:
         """Subscribes a check to an event; with `topics`, only to those names.
 
         One that only keeps a fact for later returns None.
         """
 
-        def subscribe(
-            check: Callable[[E, Run], Reports],
-        ) -> Callable[[E, Run], Reports]:
+        def subscribe(check: C) -> C:
             self.subscriptions.append(Subscription(event, topics, check))
             return check
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +18,10 @@ from torchlint.syntax.parse import ParsedFile
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
     from torchlint.analysis.run import Run
+
+
+# Searching more would parse a whole library for one name.
+_MOST_STARS = 32
 
 
 class ModuleValue(Value):
@@ -86,7 +91,11 @@ class Importer:
         return module.attribute(self._run, alias.name)
 
     def from_stars(self, file: ParsedFile, stars: Sequence[ast.ImportFrom], name: str) -> Value:
-        for statement in reversed(stars) if not name.startswith("_") else ():
+        if name.startswith("_") or hasattr(builtins, name):
+            return MISSING
+        if len(stars) > _MOST_STARS:
+            return self._run.derived(file, name)
+        for statement in reversed(stars):
             module = self._find(file, statement.module or "", statement.level)
             if isinstance(module, ModuleValue):
                 value = module.member(self._run, name)
