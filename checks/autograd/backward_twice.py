@@ -1,15 +1,14 @@
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import NONE, Entity, Unknown, tick
+from torchlint.analysis.values import NONE, Unknown
 from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled, steps_run
-from torchlint.pytorch.autograd.graph import KEEP_SOMETHING
+from torchlint.pytorch.autograd.graph import KEEP_SOMETHING, Step
 
 rule = Rule(
     __name__,
@@ -55,31 +54,30 @@ rule = Rule(
 )
 
 
-class _Freeing(NamedTuple):
-    site: Site
-    time: int
-
-
-# On the output of an operation that keeps something, or on a loss that is unknown.
-_FREED: Fact[_Freeing | None] = Fact(None)
+# On an operation that keeps something, or on a loss that is unknown: the pass that freed it.
+_FREED: Fact[Site | None] = Fact(None)
 
 
 @on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     steps = [step for step in steps_run(run, event) if step.name in KEEP_SOMETHING]
     for step in steps:
-        freeing = _FREED.certain(run, step.output)
-        if freeing is not None and step.time < freeing.time:
+        freeing = _FREED.certain(run, _operation(run, step))
+        if freeing is not None:
             yield _report(run, event, freeing, step.site, step.time)
             return
-    now = _Freeing(event.call.site, tick())
-    outputs: list[Entity] = [step.output for step in steps]
+    freed = [_operation(run, step) for step in steps]
     if isinstance(event.loss, Unknown) and _is_named_loss(event, event.loss):
         if (freeing := _FREED.certain(run, event.loss)) is not None:
             yield _report(run, event, freeing, None, event.loss.born)
-        outputs.append(event.loss)
-    for output in outputs if event.retain_graph is False else ():
-        _FREED.set(run, output, now)
+        freed.append(event.loss)
+    for each in freed if event.retain_graph is False else ():
+        _FREED.set(run, each, event.call.site)
+
+
+def _operation(run: Run, step: Step) -> Unknown:
+    """The same for all the outputs of one operation, such as an RNN's sequence and state."""
+    return run.derived(step.name, step.inputs, step.site)
 
 
 def _is_named_loss(event: BackwardCalled, loss: Unknown) -> bool:
@@ -89,14 +87,12 @@ def _is_named_loss(event: BackwardCalled, loss: Unknown) -> bool:
     return is_whole and is_result and "loss" in event.call.site.text.lower()
 
 
-def _report(
-    run: Run, event: BackwardCalled, freeing: _Freeing, made: Site | None, time: int
-) -> Report:
+def _report(run: Run, event: BackwardCalled, freeing: Site, made: Site | None, time: int) -> Report:
     notes = [Note(made, "this is part of both graphs")]
-    if freeing.site.node is not event.call.site.node or not run.loops:
-        cause = f"`{freeing.site.text}`"
+    if freeing.node is not event.call.site.node or not run.loops:
+        cause = f"`{freeing.text}`"
         help = "add the losses, detach what they share, or pass `retain_graph=True` the first time"
-        notes.append(Note(freeing.site, "this frees it"))
+        notes.append(Note(freeing, "this frees it"))
     else:
         cause = "the previous iteration"
         is_from_before = time < run.loops[-1].started

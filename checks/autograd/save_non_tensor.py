@@ -3,6 +3,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.classes import Class
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.expressions import Text
 from torchlint.analysis.functions import Function
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Const, Unknown, Value
@@ -12,6 +13,8 @@ from torchlint.pytorch.autograd.context import SaveCalled
 from torchlint.pytorch.devices import Device
 from torchlint.pytorch.dtypes import DType
 from torchlint.pytorch.modules import is_module
+from torchlint.pytorch.operators.conversions import Scalar
+from torchlint.pytorch.operators.metadata import OpenShape, Rank
 from torchlint.pytorch.tensor import NDARRAY, Tensor
 from torchlint.syntax.bindings import parameters
 
@@ -73,6 +76,10 @@ _KINDS: dict[type, str] = {
     DType: "a dtype",
     Function: "a function",
     Class: "a class",
+    OpenShape: "a shape",
+    Rank: "a number",
+    Scalar: "a number",
+    Text: "a string",
 }
 _PROPERTIES = {"shape": "a shape", "dtype": "a dtype", "device": "a device", "ndim": "a number"}
 _METHODS = {"size": "a size", "dim": "a number", "numel": "a number", "item": "a number"}
