@@ -58,9 +58,10 @@ def from_file(path: Path, expression: str, input: str) -> Model:
 
 
 def models(cifar: Path | None, nanogpt: Path | None) -> Iterator[Model]:
+    vision = import_torchvision().models
     for name, module in TORCHVISION.items():
         path = downloads.package("torchvision") / "models" / f"{module}.py"
-        yield Model(path, f"{name}()", "2,3,224,224", lambda: vars(import_torchvision().models))
+        yield Model(path, f"{name}()", "2,3,224,224", lambda: dict(vars(vision)))
     for path in sorted((cifar.absolute() / "models").glob("[a-z]*.py")) if cifar else ():
         factories = [
             f"{node.name}()"
