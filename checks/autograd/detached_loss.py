@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import NONE
+from torchlint.analysis.values import NONE, Unknown
 from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
@@ -75,12 +75,13 @@ _CUTS = (
 @on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     loss, site = event.loss, event.call.site
-    if isinstance(loss, Scalar):
+    if isinstance(loss, Unknown) and loss.is_number:
+        taken = loss.origin if isinstance(loss, Scalar) else None
         yield Report(
             site,
             "the loss is a Python number here, which has no `backward`",
             "differentiate the tensor, and keep `.item()` for logging",
-            notes=[Note(loss.origin, "this takes the number out of the tensor")],
+            notes=[Note(taken, "this takes the number out of the tensor")],
             raises="AttributeError",
         )
     elif not isinstance(loss, Tensor):

@@ -13,8 +13,7 @@ from torchlint.pytorch.autograd.context import SaveCalled
 from torchlint.pytorch.devices import Device
 from torchlint.pytorch.dtypes import DType
 from torchlint.pytorch.modules import is_module
-from torchlint.pytorch.operators.conversions import Scalar
-from torchlint.pytorch.operators.metadata import OpenShape, Rank
+from torchlint.pytorch.operators.metadata import OpenShape
 from torchlint.pytorch.tensor import NDARRAY, Tensor
 from torchlint.syntax.bindings import parameters
 
@@ -77,8 +76,6 @@ _KINDS: dict[type, str] = {
     Function: "a function",
     Class: "a class",
     OpenShape: "a shape",
-    Rank: "a number",
-    Scalar: "a number",
     Text: "a string",
 }
 _PROPERTIES = {"shape": "a shape", "dtype": "a dtype", "device": "a device", "ndim": "a number"}
@@ -93,8 +90,8 @@ def saved(event: SaveCalled, run: Run) -> Iterator[Report]:
     is_spread = len(nodes) != len(event.values) or any(isinstance(n, ast.Starred) for n in nodes)
     for index, value in enumerate(event.values):
         place = site if is_spread else site.at(nodes[index])
-        kind = _kind(value) or _kind_by_form(run, value, place.node)
-        declared = None if kind else _declared_kind(run, value)
+        declared = _declared_kind(run, value)
+        kind = None if declared else _kind(value) or _kind_by_form(value, place.node)
         if kind or declared:
             subject = f"argument {index}" if is_spread else f"`{place.text}`"
             is_sequence = isinstance(value, ListValue | TupleValue) and any(
@@ -115,12 +112,14 @@ def _kind(value: Value) -> str | None:
         return None if value == NONE else f"of type {type(value.value).__name__}"
     if isinstance(value, Tensor):
         return "a NumPy array" if value.cls is NDARRAY else None
+    if isinstance(value, Unknown) and value.is_number:
+        return "a number"
     if is_module(value):
         return "a module"
     return next((name for kind, name in _KINDS.items() if isinstance(value, kind)), None)
 
 
-def _kind_by_form(run: Run, value: Value, node: ast.AST) -> str | None:
+def _kind_by_form(value: Value, node: ast.AST) -> str | None:
     """`x.shape` and `len(x)` are no tensors, whatever `x` is."""
     if isinstance(value, Unknown) and value.parent and value.parent[1] in _PROPERTIES:
         return _PROPERTIES[str(value.parent[1])]

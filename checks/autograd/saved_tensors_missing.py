@@ -2,10 +2,9 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.choices import options
-from torchlint.analysis.conditions import Test
 from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
 from torchlint.analysis.run import Run
-from torchlint.checks._paths import assumptions
+from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report, Reports, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.context import (
@@ -146,10 +145,10 @@ def _is_guarded(saved: SavedTensors, run: Run) -> bool:
     wanted = saved.context.slots.get("needs_input_grad")
     if any(save.is_for_gradients for save in saves(run, saved.context, saved.saver)):
         return True
-    return any(
-        not (type(test) is Test and test.subject.parent and test.subject.parent[0] is wanted)
-        for test in assumptions(run)
-        if test not in earlier
+    tested = [list(tests_in(each)) for each in assumptions(run) if each not in earlier]
+    return not all(
+        tests and all(test.subject.parent and test.subject.parent[0] is wanted for test in tests)
+        for tests in tested
     )
 
 

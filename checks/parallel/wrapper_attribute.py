@@ -75,6 +75,9 @@ _ABOUT_WRAPPING = re.compile(
     r"|world_size|device_count|device_ids|rank *(== *-1|< *0)",
     re.IGNORECASE,
 )
+_NEXT_ATTRIBUTE = re.compile(r"\.(\w+)")
+# The start of a statement that is only a call, up to one of its arguments.
+_CALLEE = re.compile(r"\s*[\w.]*?(\w+)\((?:[^()]*[,=] *)?")
 _ABOUT_RANK = re.compile(r"rank(?! *(== *-1|< *0))|main|master", re.IGNORECASE)
 
 
@@ -83,7 +86,7 @@ class _Wrappers:
     """The branches around each wrap, and the paths on which the code goes through `.module`."""
 
     wrapped_under: dict[Value, set[object]] = field(default_factory=dict)
-    unwrapped_when: dict[Value, list[Assumptions]] = field(default_factory=dict)
+    unwrapped_when: dict[Value, list[tuple[Assumptions, Site]]] = field(default_factory=dict)
     is_patched: bool = False
 
 
@@ -110,7 +113,8 @@ def wrapped(event: Constructed, run: Run) -> None:
 @rule.on(AttributeRead, "module")
 def went_inside(event: AttributeRead, run: Run) -> None:
     for owner in filter(is_parallel, options(event.owner)):
-        run.state(_Wrappers).unwrapped_when.setdefault(owner, []).append(assumptions(run))
+        reads = run.state(_Wrappers).unwrapped_when.setdefault(owner, [])
+        reads.append((assumptions(run), run.here()))
 
 
 @rule.on(AttributeMissing)
@@ -174,8 +178,21 @@ def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     wrappers = run.state(_Wrappers)
     for suspect in () if wrappers.is_patched else run.entry.scratch.get(_Suspects, ()):
         elsewhere = wrappers.unwrapped_when.get(suspect.wrapper, ())
-        if not any(are_exclusive(suspect.path, path) for path in elsewhere):
+        others = [site for path, site in elsewhere if are_exclusive(suspect.path, path)]
+        if not any(_is_counterpart(site, suspect.report.site) for site in others):
             yield suspect.report
+
+
+def _is_counterpart(read: Site, use: Site) -> bool:
+    """Whether a `.module` on another path does what this use of the wrapper means to do."""
+    start, end = read.source.extent(read.node)
+    before = read.source.line(start.row)[: start.column - 1]
+    after = read.source.line(end.row)[end.column - 1 :]
+    purpose = _NEXT_ATTRIBUTE.match(after) or (" if " not in after and _CALLEE.fullmatch(before))
+    if not purpose:
+        # The model is taken out to be kept under a name, or returned.
+        return True
+    return any(purpose[1] in site.source.segment(site.node) for site in use.chain())
 
 
 def _suspect(
