@@ -23,8 +23,8 @@ from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.training.optimizers import GradientsZeroed, OptimizerStepped, owners_of
 from torchlint.pytorch.training.ownership import lineage
 
-_CLEARING = re.compile("zero|reset|clear", re.IGNORECASE)
-_UPDATING = re.compile("step|update|optimi|minimi|apply_grad", re.IGNORECASE)
+_CLEARING = re.compile("(zero|reset|clear).*grad|grad.*(zero|reset|clear)", re.IGNORECASE)
+_UPDATING = re.compile("step|update|optimi|minimi|apply_grad|zero|reset|clear", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ class Recorder:
             activity.may_clear_by_hand |= bool(_CLEARING.search(event.call.callee.text))
 
     def _unknown_method(self, event: UnknownMethodCalled, run: Run) -> None:
-        if event.name != "step" and _UPDATING.search(event.name):
+        if event.name not in ("step", "zero_grad") and _UPDATING.search(event.name):
             for activity in self._watched(run):
                 activity.handed_out.add(event.receiver)
 
@@ -125,6 +125,11 @@ class Recorder:
 
 def _action(run: Run, subject: Value, call: Call, loop: Loop) -> Action:
     return Action(subject, call, loop.turn, bool(run.branches))
+
+
+def is_written_in(loop: Loop, code: str) -> bool:
+    """It may stand under a condition that is false for the arguments of this call."""
+    return code in loop.site.source.segment(loop.site.node)
 
 
 def repeated(actions: list[Action], loop: Loop) -> Iterator[Action]:

@@ -6,6 +6,7 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._operations import MAY_RETURN_INPUT
 from torchlint.findings import Severity
 from torchlint.pytorch.module_parts import AnyParameter, Parameters
 from torchlint.pytorch.modules import (
@@ -106,7 +107,9 @@ def _may_be_part(member: tuple[str, Value]) -> bool:
         return not is_module(value) and value.cls.has_unknown_base()
     if isinstance(value, Tensor):
         # It may be a Parameter that was given, or one that `.to()` left as it was.
-        return value.producer is None or value.producer.name in ("to", "<either>")
+        return value.producer is None or value.producer.name in {*MAY_RETURN_INPUT, "<either>"} - {
+            "cuda"
+        }
     return name != "training" and isinstance(value, Unknown)
 
 

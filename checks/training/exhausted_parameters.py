@@ -78,7 +78,8 @@ def report_loop(event: LoopFinished, run: Run) -> Iterator[Report]:
 
 def _use(run: Run, generator: Entity, site: Site, *, empties: bool = True) -> Iterator[Report]:
     earlier = _EMPTIED.possible(run, generator)
-    if earlier and all(earlier):
+    # In other frameworks `parameters()` gives a list.
+    if earlier and all(earlier) and "torch" in site.source.text:
         yield Report(
             site,
             f"`{site.text}` gets no parameters, since their generator is used up",

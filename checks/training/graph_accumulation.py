@@ -108,8 +108,8 @@ def note_backward(event: BackwardCalled, run: Run) -> None:
         if isinstance(loss, Entity):
             sources = seen.sources(loss)
             seen.differentiated.update(sources)
-            # A retained graph may be differentiated again, by a caller that gets the total.
-            if run.loops and (event.retain_graph is False or run.entry.kind == "module"):
+            # A retained graph may be differentiated again, through the total or the list.
+            if run.loops and event.retain_graph is False:
                 parts = [loss, seen.dividends.get(loss, loss), *filter(_has_graph, sources)]
                 keys = ((part, (loop, loop.turn)) for part in parts for loop in run.loops)
                 seen.losses.update(dict.fromkeys(keys, event.call.site))
@@ -188,6 +188,14 @@ def _note_append(run: Run, call: Call, holder: Value, value: Value) -> None:
     lasts = run.loops and isinstance(holder, Entity) and holder.born < run.loops[-1].started
     if lasts and (seen := _watching(run)) and isinstance(node, ast.Call) and node.args:
         _keep(run, seen, _Kept(call.site, value, node.args[0], None, _turn(run)))
+
+
+@rule.on(UnknownMethodCalled, "detach_")
+def note_detached(event: UnknownMethodCalled, run: Run) -> None:
+    if seen := _watching(run):
+        seen.losses = {
+            key: site for key, site in seen.losses.items() if key[0] is not event.receiver
+        }
 
 
 def _turn(run: Run) -> tuple[Loop, int]:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.run import Run
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.training._activations import (
+from torchlint.checks.training._operations import (
     LOGIT_MAKERS,
     makers,
     prediction,

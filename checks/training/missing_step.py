@@ -5,7 +5,7 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.training._loops import Action, Activity, Recorder, repeated
+from torchlint.checks.training._loops import Action, Activity, Recorder, is_written_in, repeated
 from torchlint.checks.training._names import receiver
 from torchlint.findings import Severity
 from torchlint.pytorch.modules import is_module
@@ -81,8 +81,9 @@ def note_idle(event: LoopFinished, run: Run) -> None:
     if activity is None or not activity.backwards or activity.reads_gradients:
         return
     for clear in repeated(activity.clears, event.loop):
+        step = f" {receiver(clear.call)}.step("
         for optimizer in _meant_to_step(run, clear, activity):
-            if activity.hides(run, optimizer):
+            if activity.hides(run, optimizer) or is_written_in(event.loop, step):
                 continue
             name = "its optimizer" if is_module(clear.subject) else f"`{receiver(clear.call)}`"
             run.scratch(_Idle)[optimizer] = Report(

@@ -4,6 +4,7 @@ from torchlint.analysis.events import AttributeRead
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.checks.rule import Note, Report, Rule
+from torchlint.checks.training._operations import MAY_RETURN_INPUT
 from torchlint.findings import Severity
 from torchlint.pytorch.devices import CPU
 from torchlint.pytorch.tensor import Tensor
@@ -36,10 +37,6 @@ rule = Rule(
     errors=["ValueError: can't optimize a non-leaf Tensor"],
 )
 
-# These may return the tensor itself.
-_MAY_KEEP_LEAF = frozenset(
-    {"to", "cuda", "cpu", "float", "double", "half", "type", "type_as", "contiguous", "as_tensor"}
-)
 _RETAINS_GRAD = Fact(False)
 
 
@@ -58,7 +55,7 @@ def report(event: ParametersGiven, run: Run) -> Iterator[Report]:
         if not tensor.requires_grad or _RETAINS_GRAD.certain(run, tensor) is not False:
             continue
         source = tensor.producer.inputs[0]
-        is_certain = tensor.producer.name not in _MAY_KEEP_LEAF or _copies(source, tensor)
+        is_certain = tensor.producer.name not in MAY_RETURN_INPUT or _copies(source, tensor)
         if is_certain or _leaves_cpu(source, tensor):
             yield _report(event, tensor, is_certain)
 

@@ -70,6 +70,9 @@ def note_early(event: SchedulerStepped, run: Run) -> None:
     # Outside a loop, a method may be one that is called after others have trained.
     if not is_at_least(run, (1, 1)) or (not run.loops and run.entry.kind == "method"):
         return
+    function = run.frame.function
+    if run.frame.receiver is event.scheduler and function and function.name == "__init__":
+        return
     early = _EarlyStep(event.call, run.loops[-1] if run.loops else None)
     for optimizer in options(event.optimizer):
         if not isinstance(optimizer, Entity) or has_escaped(optimizer):

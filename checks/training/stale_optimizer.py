@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,6 +60,8 @@ rule = Rule(
     shown_by="harm",
 )
 
+# A model may keep these as attributes, but they are no parts of it.
+_SETTINGS = re.compile(r"\b(args|cfg|config|opts?|options|hparams|state|context)$")
 _GROWING = [
     f"torch.nn.{container}.{method}"
     for container in ("Sequential", "ModuleList", "ParameterList")
@@ -82,12 +85,17 @@ class _Changes(list[_Change]):
     pass
 
 
+class _Built(set[Instance]):
+    """In this entry point."""
+
+
 _HELD: Fact[frozenset[Entity]] = Fact(frozenset())
 _LAST_CHANGES: Fact[tuple[_Change, ...]] = Fact(())
 
 
 @rule.on(ParametersGiven)
 def note_given(event: ParametersGiven, run: Run) -> None:
+    run.scratch(_Built).add(event.optimizer)
     given = frozenset(part for owner in event.owners for part in parts(run, owner))
     _HELD.set(run, event.optimizer, given.union(*_HELD.possible(run, event.optimizer)))
     for change in run.scratch(_Changes):
@@ -141,6 +149,8 @@ def _holds(run: Run, optimizer: Instance, owner: Value, old: Value) -> bool:
     """Whether it was given the whole of the changed module, or the layer that goes."""
     if isinstance(owner, Entity) and owner.born > optimizer.born:
         return False
+    if isinstance(owner, Unknown) and _SETTINGS.search(owner.name or ""):
+        return False
     return any(each is old or contains(run, each, owner) for each in owners_of(run, optimizer))
 
 
@@ -161,9 +171,10 @@ def report_at_step(event: OptimizerStepped, run: Run) -> Iterator[Report]:
 
 @rule.on(EntryFinished)
 def report_at_end(event: EntryFinished, run: Run) -> Iterator[Report]:
-    """A method by itself may be followed by one that builds the optimizer anew."""
-    for change in run.scratch(_Changes) if run.entry.kind != "method" else ():
-        if not change.may_be_over and _matters(run, change):
+    """An optimizer from the constructor may be done with, or be built anew by the next method."""
+    for change in run.scratch(_Changes):
+        is_new = change.optimizer in run.scratch(_Built)
+        if is_new and not change.may_be_over and _matters(run, change):
             yield _report(change)
 
 

@@ -1,10 +1,14 @@
-"""The last operation that shaped the values which a loss receives."""
+"""What the operations behind a tensor did to its values."""
 
 from torchlint.analysis.run import Run
 from torchlint.pytorch.autograd.overwrites import overwrites
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.tensor import Tensor
 
+# Conversions that may return the tensor itself.
+MAY_RETURN_INPUT = frozenset(
+    {"to", "cuda", "cpu", "float", "double", "half", "type", "type_as", "contiguous", "as_tensor"}
+)
 # These rearrange, select or convert values, and leave each as it is.
 _KEEPING = frozenset(
     {
