@@ -25,7 +25,7 @@ _VARIABLE_PARTS = [
         r"\btorch\.(?:cuda|mps)\.\w+tensor\b": " on_gpu dtype ",
         r"\btorch\.(?:\w+tensor|b?float\d*|u?int\d+|long|bool)\b": " dtype ",
         r"\b(?:c10::)?(?:double|b?float\d*|half|long|u?int\d+)\b": " dtype ",
-        r"(?<=')\w+loss(?=' object)": "a_loss",
+        r"(?<=')(?:\w+loss|\w*elu6?|sigmoid|\w*softmax|tanh|dropout)(?=' object)": "a_layer",
         r"\b(?:cuda|mps|xpu):\d+": " cuda ",
         r"\b(conv(?:_transpose)?|\w*pool|\w*norm)\dd\b": r" \1 ",
         r"\b\d+-?d\b|\b\d+-dimensional\b": " n_dimensional ",
@@ -43,7 +43,7 @@ _LONGEST_TEXT = 600
 # A quoted name is the user's own and tells little, unless it is one of these.
 _TELLING_NAME = re.compile(
     r"tuple|list|dict|str|a_number|nonetype|function|(?:builtin_function_or_)?method|tensor|ndarray"
-    r"|ordereddict|_?incompatiblekeys|\w*dataparallel|_modules|torch\w*|a_loss"
+    r"|ordereddict|_?incompatiblekeys|\w*dataparallel|_modules|torch\w*|a_layer|\w*loaderiter"
 )
 # For two texts that are about different kinds of object.
 _OTHER_KIND = 0.4

@@ -7,7 +7,7 @@ import pytest
 from scripts import generate_rule_pages
 from torchlint import corpus
 from torchlint.checks import all_rules
-from torchlint.engine.explain import brief, escape
+from torchlint.engine.explain import escape
 from torchlint.engine.why import known_topics
 
 FOUNDING_THREADS = {
@@ -47,13 +47,6 @@ def test_a_founding_rule_links_its_thread_first(rule, thread):
     first, *others = corpus.discussions_of(rule)
     assert first.url.endswith(f"/{thread}")
     assert len(others) >= 2
-
-
-def test_the_hover_says_why_and_links_the_discussion():
-    rule = all_rules()["layer-in-forward"]
-    text = brief(rule)
-    assert "\nEach call of `forward`" in text
-    assert f"]({corpus.discussions_of(rule.name)[0].url})" in text
 
 
 def test_a_title_stays_text():

@@ -9,7 +9,6 @@ from textwrap import dedent
 from torchlint.checks.rule import Rule
 from torchlint.corpus import Discussion, discussions_of
 
-_MOST_LINKS_IN_BRIEF = 4
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]")
 _NEEDS_GPU = "Only a GPU shows this mistake. The tests use stand-ins for one on the CPU."
 
@@ -36,17 +35,6 @@ def link(discussion: Discussion) -> str:
 def sources(discussions: Iterable[Discussion]) -> list[dict[str, str]]:
     """As they stand in JSON output."""
     return [{"title": discussion.title, "url": discussion.url} for discussion in discussions]
-
-
-def brief(rule: Rule) -> str:
-    """Markdown for a hover: why, how to fix it, and links to the best discussions."""
-    links = [f"- {link(found)}" for found in discussions_of(rule.name)[:_MOST_LINKS_IN_BRIEF]]
-    parts = [
-        f"**{rule.name}**: {block(rule.summary)}",
-        block(rule.why),
-        f"**How to fix it:** {block(rule.remedy)}",
-    ]
-    return "\n\n".join([*parts, "**Discussed:**", "\n".join(links)] if links else parts)
 
 
 def page(rule: Rule) -> str:
