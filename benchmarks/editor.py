@@ -23,7 +23,8 @@ MODELS = [
     ("timm", "models/hiera.py"),
     ("transformers", "models/gpt2/modeling_gpt2.py"),
 ]
-ROUNDS, EDITS_IN_A_ROUND = 5, 20
+ROUNDS, EDITS_IN_A_ROUND = 3, 10
+TYPED = "; x = torch.flatten(self.norm(x), 1)"
 # Waiting for more edits costs no CPU, and would only make the memory run slow.
 WITHOUT_DEBOUNCE = (
     "from torchlint.server import app, session; session.DEBOUNCE = 0; exit(app.serve())"
@@ -59,6 +60,18 @@ class Typing:
         spent = sum(self.process.cpu_times()[:2]) - before
         return spent / (self.editor.versions[self.uri] - version)
 
+    async def cpu_seconds_of_a_keystroke(self) -> float:
+        """Over a typed line, with the analyses at its start and at the pause after it."""
+        row = self.rows[0]
+        end, before = len(self.lines[row]), sum(self.process.cpu_times()[:2])
+        await self.editor.edit(self.uri, (row, end), (row, 9999), TYPED[:3])
+        for column, key in enumerate(TYPED[3:], end + 3):
+            await self.editor.edit(self.uri, (row, column), (row, column), key)
+            await self.editor.hints(self.uri, (row, 0), (row + 60, 0))
+        published = self.editor.published[self.uri]
+        await self.editor.until(lambda: published[-2].version == published[-1].version)
+        return (sum(self.process.cpu_times()[:2]) - before) / (len(TYPED) - 2)
+
 
 def cpu_seconds_of_libcst(text: str) -> float:
     started = time.process_time()
@@ -80,15 +93,16 @@ async def speed(path: Path) -> None:
             cpu_seconds_of_libcst(text),
             await typing.cpu_seconds_of_an_edit(),
             await typing.cpu_seconds_of_an_edit(" = ("),
+            await typing.cpu_seconds_of_a_keystroke(),
         )
         for _ in range(ROUNDS)
     ]
     await stop(editor)
-    parse, whole, broken = map(statistics.median, zip(*rounds, strict=True))
+    parse, *edits = map(statistics.median, zip(*rounds, strict=True))
+    costs = " | ".join(f"{cost * 1000:.0f} ms, {cost / parse:.2f}x" for cost in edits)
+    lines = text.count("\n")
     print(
-        f"| {path.name} | {text.count(chr(10))} | {first:.2f} s | {parse * 1000:.0f} ms "
-        f"| {whole * 1000:.0f} ms, {whole / parse:.2f}x | {broken * 1000:.0f} ms, {broken / parse:.2f}x |",
-        flush=True,
+        f"| {path.name} | {lines} | {first:.2f} s | {parse * 1000:.0f} ms | {costs} |", flush=True
     )
 
 
@@ -114,8 +128,8 @@ def main() -> None:
     parser.add_argument("--edits", type=int, default=5000, help="for memory, on the first file")
     args = parser.parse_args()
     files = [file.absolute() for file in args.files] or [package(p) / name for p, name in MODELS]
-    print("| File | Lines | First diagnostic | libcst parse | One edit | One half-typed edit |")
-    print("|---|---|---|---|---|---|")
+    print("| File | Lines | First diagnostic | libcst parse | Line | Broken line | Keystroke |")
+    print("|---|---|---|---|---|---|---|")
     for file in files:
         asyncio.run(speed(file))
     if args.edits:

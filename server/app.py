@@ -126,6 +126,7 @@ def _follow_documents(server: Server) -> None:
 def _answer_requests(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_HOVER)
     async def hover(params: types.HoverParams) -> types.Hover | None:
+        server.session.settle(params.text_document.uri)
         point = types.Range(params.position, params.position)
         found = await server.locate(params.text_document.uri, point)
         if found is None:
@@ -139,7 +140,13 @@ def _answer_requests(server: Server) -> None:
 
     @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(actions.KINDS))
     async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
-        if (found := await server.locate(params.text_document.uri, params.range)) is None:
+        uri = params.text_document.uri
+        is_automatic = params.context.trigger_kind == types.CodeActionTriggerKind.Automatic
+        # The light bulb asks after every keystroke, and is not worth an analysis.
+        if is_automatic and not params.context.only and server.session.is_being_typed(uri):
+            return []
+        server.session.settle(uri)
+        if (found := await server.locate(uri, params.range)) is None:
             return []
         is_versioned = server.session.client.supports("workspace.workspace_edit.document_changes")
         return actions.Actions(found[0], is_versioned).at(found[1], params.context.only)

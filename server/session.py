@@ -13,7 +13,7 @@ from torchlint.engine.shapes import Assignment
 from torchlint.server.checker import Checker, Result
 from torchlint.server.client import Client
 from torchlint.server.documents import Document, Documents
-from torchlint.server.steady import View, view_of
+from torchlint.server.steady import View, sketch, view_of
 from torchlint.server.worker import Worker
 
 # All in seconds: the wait for more edits, the pause that ends typing, and the look at the disk.
@@ -61,11 +61,20 @@ class Session:
                 self.look_around()
         for key, document in self._known.items():
             if before.get(key) is not document:
-                self._schedule(document, DEBOUNCE if key in before else 0, document.is_being_typed)
+                self._follow(document, DEBOUNCE if key in before else 0)
+
+    def is_being_typed(self, uri: str) -> bool:
+        """If so, its view is only a sketch."""
+        document = self.documents.holding(uri)
+        return document is not None and document.key in self._pauses
+
+    def settle(self, uri: str) -> None:
+        """Takes the typing in this document to be over, without waiting for a pause."""
+        if (document := self.documents.holding(uri)) and document.key in self._pauses:
+            self._schedule(document.key)
 
     def saved(self, uri: str) -> None:
-        if (document := self.documents.holding(uri)) and document.key in self._pauses:
-            self._settle(document.key)
+        self.settle(uri)
         self.look_around()
 
     def look_around(self) -> None:
@@ -91,18 +100,28 @@ class Session:
             if pending is not None:
                 pending.cancel()
 
-    def _schedule(self, document: Document, delay: float, is_typing: bool) -> None:
-        self._cancel(document.key)
-        self._checks[document.key] = asyncio.create_task(self._check(document, delay, is_typing))
+    def _follow(self, document: Document, delay: float) -> None:
+        key = document.key
+        if document.is_being_typed and (view := sketch(document, self._views.get(key))):
+            self._cancel(key)
+            self._views[key] = view
+            self.client.publish(view)
+            self._pauses[key] = asyncio.get_running_loop().call_later(PAUSE, self._schedule, key)
+        else:
+            self._schedule(key, delay)
 
-    async def _check(self, document: Document, delay: float, is_typing: bool) -> None:
+    def _schedule(self, key: str, delay: float = 0) -> None:
+        self._cancel(key)
+        self._checks[key] = asyncio.create_task(self._check(self._known[key], delay))
+
+    async def _check(self, document: Document, delay: float) -> None:
         await asyncio.sleep(delay)
         others, stale = list(self._known.values()), threading.Event()
         try:
             result = await self.worker.run(
                 lambda: self._checker.check(document, others, stale.is_set)
             )
-            self._show(result, is_typing)
+            self._show(result)
         except Exception as error:
             self._views.pop(document.key, None)
             self.client.clear(text.uri for text in document.texts.values())
@@ -110,25 +129,18 @@ class Session:
         finally:
             stale.set()
 
-    def _show(self, result: Result, is_typing: bool) -> None:
+    def _show(self, result: Result) -> None:
         key = result.document.key
         previous = self._views.get(key)
-        view = self._views[key] = view_of(result, previous, is_typing=is_typing)
-        if previous is None or view.findings != previous.findings or previous.result is not result:
-            self.client.publish(view)
+        view = self._views[key] = view_of(result, previous)
+        self.client.publish(view)
         self.client.complain({v.result.setup.complaint or "" for v in self._views.values()} - {""})
         # After an edit, the client asks for new hints by itself.
         is_unedited = previous is not None and previous.result.document is result.document
         if previous and is_unedited and previous.result.assignments != result.assignments:
             self.client.refresh_hints()
-        if is_typing:
-            self._pauses[key] = asyncio.get_running_loop().call_later(PAUSE, self._settle, key)
-        elif len(self._known) > 1:
+        if len(self._known) > 1:
             self.look_around()
-
-    def _settle(self, key: str) -> None:
-        self._pauses.pop(key).cancel()
-        self._show(self._views[key].result, is_typing=False)
 
     async def _watch(self) -> None:
         await self.worker.run(_load_rules)
@@ -153,10 +165,10 @@ class Session:
         }
         for key in await self.worker.run(lambda: self._checker.outdated(results, documents, busy)):
             if key in self._known and self._is_at_rest(key):
-                self._schedule(self._known[key], 0, is_typing=False)
+                self._schedule(key)
 
     def _is_at_rest(self, key: str) -> bool:
-        return self._checks[key].done() and key not in self._pauses
+        return key not in self._pauses and self._checks[key].done()
 
 
 def _load_rules() -> None:

@@ -27,23 +27,35 @@ class View:
         return self.whole is not self.result
 
 
-def view_of(result: Result, previous: View | None, *, is_typing: bool) -> View:
-    """The result's own findings, but for two cases.
+def view_of(result: Result, previous: View | None) -> View:
+    """While an edit leaves a new syntax error, findings stay: they may need the broken line."""
+    if (
+        previous is None
+        or not _has_same_cells(previous.result.document, result.document)
+        or not _is_newly_broken(previous.whole, result)
+    ):
+        return View(result, result.findings, result)
+    carried = _carried(previous, _changes(previous.result.document, result.document))
+    kept = {(finding.code, finding.span): finding for finding in (*carried, *result.findings)}
+    return View(result, sorted(kept.values(), key=lambda finding: finding.order), previous.whole)
 
-    While `is_typing`, no finding comes or goes: `model.mod` parses, yet only starts `model.module`.
-    While an edit leaves a new syntax error, none goes: they may depend on the broken line.
+
+def sketch(document: Document, previous: View | None) -> View | None:
+    """Between keystrokes, the previous findings and hints, moved along without any analysis.
+
+    One would be wasted, and misleading: `model.mod` parses, yet only starts `model.module`.
+    The syntax tree in a sketch's result is still the old one.
     """
-    if previous is None or not _has_same_cells(previous.result.document, result.document):
-        return View(result, result.findings, result)
-    is_broken = _is_newly_broken(previous.whole, result)
-    if not is_broken and not is_typing:
-        return View(result, result.findings, result)
-    kept = {(f.code, f.span): f for f in _carried(previous, result)}
-    for finding in result.findings:
-        if not is_typing or (finding.code, finding.span) in kept:
-            kept[finding.code, finding.span] = finding
-    findings = sorted(kept.values(), key=lambda finding: finding.order)
-    return View(result, findings, previous.whole if is_broken else result)
+    if previous is None or not _has_same_cells(previous.result.document, document):
+        return None
+    changes = _changes(previous.result.document, document)
+    assignments = [
+        assignment if span == assignment.span else replace(assignment, span=span)
+        for assignment in previous.result.assignments
+        if (span := changes[assignment.span.cell].follow(assignment.span))
+    ]
+    result = replace(previous.result, document=document, assignments=assignments)
+    return View(result, list(_carried(previous, changes)), previous.whole)
 
 
 def _has_same_cells(old: Document, new: Document) -> bool:
@@ -57,9 +69,8 @@ def _is_newly_broken(whole: Result, result: Result) -> bool:
     return sum(max(change.removed, change.added) for change in changes) <= _MOST_UNFINISHED_LINES
 
 
-def _carried(previous: View, result: Result) -> Iterator[Finding]:
+def _carried(previous: View, changes: dict[int | None, _Change]) -> Iterator[Finding]:
     """The findings shown before, where they stand now. Their fixes no longer fit the text."""
-    changes = _changes(previous.result.document, result.document)
     for finding in previous.findings:
         if span := changes[finding.span.cell].follow(finding.span):
             related = [

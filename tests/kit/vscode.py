@@ -100,8 +100,10 @@ def vscode(
 ) -> Iterator[Window]:
     """`state` is an empty folder, and `path` is put before the system's own PATH."""
     browser_path, program = chromium(), tool("code-server")
-    (state / "data" / "User").mkdir(parents=True)
-    (state / "data/User/settings.json").write_text(json.dumps(_SETTINGS | (settings or {})))
+    # To the browser the server is a remote machine, which has settings of its own.
+    for scope in (state / "data" / "User", state / "data" / "Machine"):
+        scope.mkdir(parents=True)
+        (scope / "settings.json").write_text(json.dumps(_SETTINGS | (settings or {})))
     command = [program, "--config", state / "config.yaml", "--user-data-dir", state / "data"]
     command += ["--extensions-dir", state / "extensions"]
     # Without its own Node.js first on PATH, the extension host fails silently.

@@ -10,7 +10,7 @@ from lsprotocol import types
 from tests.kit.editor import MISMATCH, WRAPPED, change, command_line
 from torchlint.server.checker import Checker
 from torchlint.server.documents import Documents
-from torchlint.server.steady import view_of
+from torchlint.server.steady import sketch, view_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -39,18 +39,14 @@ def model(name):
 
 
 class Typist:
-    """The server's parts, without its timers, so that every keystroke is analysed."""
+    """The server's parts, without its timers, so that it can pause after any keystroke."""
 
     def __init__(self, path, text):
         self.documents, self.checker, self.view = Documents(), Checker(), None
         self.uri = path.as_uri()
         self.documents.open_file(types.TextDocumentItem(self.uri, "python", 0, text))
-        self._check()
-
-    def _check(self):
-        document = self.documents.holding(self.uri)
-        result = self.checker.check(document, [])
-        self.view = view_of(result, self.view, is_typing=document.is_being_typed)
+        self.result = self.checker.check(self.documents.holding(self.uri), [])
+        self.pause()
 
     def type(self, line, text):
         """Types whole lines above `line`, and stops after each key."""
@@ -64,10 +60,13 @@ class Typist:
     def press(self, edit):
         identifier = types.VersionedTextDocumentIdentifier(0, self.uri)
         self.documents.change_file(types.DidChangeTextDocumentParams(identifier, [edit]))
-        self._check()
+        document = self.documents.holding(self.uri)
+        self.result = self.checker.check(document, [])
+        is_typed = document.is_being_typed
+        self.view = sketch(document, self.view) if is_typed else view_of(self.result, self.view)
 
     def pause(self):
-        self.view = view_of(self.view.result, self.view, is_typing=False)
+        self.view = view_of(self.result, self.view)
 
     @property
     def shown(self):
@@ -80,12 +79,12 @@ class Typist:
 
     @property
     def is_broken(self):
-        return bool(self.view.result.parsed.problems)
+        return bool(self.result.parsed.problems)
 
 
 @pytest.mark.parametrize("name", MODELS)
 async def test_typing_a_model_in_order(tmp_path, name):
-    """Even a typist who stops to think after every key sees nothing in a correct model."""
+    """Nothing is shown in a correct model, even with a pause at every broken line."""
     typist = Typist(tmp_path / name, "")
     for typed in typist.type(0, model(name)):
         assert typist.shown == [], typed
@@ -113,7 +112,7 @@ async def test_typing_in_the_middle_of_a_class(tmp_path, name):
         # Leaving a line out is a real mistake, which may be shown until the line is back.
         without = typist.shown
         for typed in typist.type(len(above) + row, lines[row]):
-            if typist.is_broken and chance.random() < 0.3:
+            if typist.is_broken:
                 typist.pause()
             assert [found for found in typist.shown if found in expected] == expected, typed
             assert set(typist.shown) <= {*without, *expected}, typed
@@ -135,6 +134,16 @@ async def test_a_word_is_judged_after_a_pause(editor, tmp_path):
     await editor.shows(uri, "wrapper-attribute")
     at_once = [p.diagnostics for p in editor.published[uri] if p.version == editor.versions[uri]]
     assert [len(diagnostics) for diagnostics in at_once] == [0, 1]
+
+
+async def test_hints_move_between_keystrokes_and_a_request_ends_the_wait(editor, tmp_path):
+    uri = await editor.open(tmp_path / "train.py", MISMATCH)
+    await editor.edit(uri, (4, 0), (4, 0), "\n")
+    for column, key in enumerate("head = head.cpu"):
+        editor.send(uri, change((4, column), (4, column), key))
+    assert await editor.hints(uri) == [(5, 5, ": float32[64, 576]")]
+    editor.send(uri, change((4, 15), (4, 15), "()"))
+    assert (await editor.actions(uri, 6, 2))[-1].title.startswith("Suppress")
 
 
 @pytest.mark.parametrize("seed", range(3))
