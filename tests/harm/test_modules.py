@@ -28,3 +28,8 @@ def test_unregistered_module():
 
 def test_unregistered_parameter():
     assert [len(list(net.parameters())) for net in nets("unregistered-parameter")] == [0, 1]
+
+
+def test_unregistered_buffer():
+    bad, good = (net.to("meta") for net in nets("unregistered-buffer"))
+    assert (bad.mean.device.type, good.mean.device.type) == ("cpu", "meta")

@@ -1,6 +1,8 @@
 """Which calls are followed. Budgets count statements, never time, so results are the same anywhere.
 
-A call that is not followed gives unknown, and what it could reach escapes.
+A call that is not followed gives unknown, and what it could reach escapes. Most steps would go to
+calls that tell little: the 200th call of a shared builder with unknown options, a progress bar, a
+framework's base class. Those have small allowances of their own.
 """
 
 from __future__ import annotations
@@ -8,9 +10,9 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from torchlint.analysis.values import Const, Unknown
+from torchlint.analysis.values import Const, Entity, Unknown
 from torchlint.syntax import bindings
 from torchlint.syntax.parse import ParsedFile
 
@@ -21,29 +23,37 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-MODULE_STEPS = 30_000
+MODULE_STEPS = 20_000
 CLASS_STEPS = 1_500
 FUNCTION_STEPS = 200
-_STEPS_PER_STATEMENT = 40
 # Kept for the checked file's own helpers, so that a large model does not hide the training loop.
 RESERVE = 1_000
+_STEPS_PER_STATEMENT = 40
 _DEEPEST_CALL = 40
 _MOST_RECURSIONS = 2
-# What all the vague calls of one function may cost in one file. A file of 200 model factories
-# learns nothing new from the 200th call of their shared builder with unknown options.
-_VAGUE_STEPS = 150
-_VAGUE_MODEL_STEPS = 2_000
-_PLUMBING_STEPS = 60
-_TRIVIAL = 5
+_TRIVIAL_STEPS = 4
+_FRAMEWORK_CHARACTERS = 60_000
 _OF_MODELS = ("__init__", "forward")
 
 
-class _VagueSteps(Counter[ast.AST]):
-    pass
+class _Allowance(NamedTuple):
+    """Steps for one call, for all calls of one function, and for all such calls in one file."""
+
+    each: int
+    function: int
+    file: int
 
 
-class _Plumbing(dict[ParsedFile, bool]):
-    pass
+_PLUMBING = _Allowance(each=25, function=60, file=250)
+_HELPER = _Allowance(each=1_500, function=150, file=1_200)
+_MODEL = _Allowance(each=MODULE_STEPS, function=1_500, file=6_000)
+
+
+class _Ledger:
+    def __init__(self) -> None:
+        self.spent: Counter[ast.AST | _Allowance] = Counter()
+        self.open: Counter[_Allowance] = Counter()
+        self.is_unrelated: dict[ParsedFile, bool] = {}
 
 
 def steps_for(base: int, node: bindings.Definition) -> int:
@@ -52,58 +62,77 @@ def steps_for(base: int, node: bindings.Definition) -> int:
     return base + _STEPS_PER_STATEMENT * size
 
 
-def _is_vague(run: Run, function: Function, call: Call) -> bool:
-    """It passes unknown `**` arguments on, or gives unknowns to a helper in another file."""
-    if _is_plumbing(run, function):
-        return not all(type(arg) is Const for arg in (*call.args, *call.keywords.values()))
+def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
+    """None for a call that only the entry point's own budget limits."""
+    file, is_model = function.scope.file, function.name in _OF_MODELS
+    if file is run.file:
+        is_vague = call.more_keywords and not is_model and run.entry.kind != "module"
+        return _HELPER if is_vague else None
+    given = (*call.args, *call.keywords.values())
+    if given and all(type(arg) is Const and not isinstance(arg.value, str) for arg in given):
+        return None
+    unrelated = run.state(_Ledger).is_unrelated
+    if file not in unrelated:
+        is_logging = file.source.path.stem in ("logging", "logger")
+        unrelated[file] = is_logging or not run.library.is_mentioned_in(file.source.text)
     if run.entry.kind == "module":
-        return False
-    if call.more_keywords:
-        return True
-    is_foreign = function.scope.file is not run.file and function.name not in _OF_MODELS
-    return is_foreign and any(isinstance(a, Unknown) for a in (*call.args, *call.keywords.values()))
+        # A script's configuration lives in such files too.
+        return _HELPER if unrelated[file] else None
+    is_framework = len(file.source.text) > _FRAMEWORK_CHARACTERS and function.name != "forward"
+    if unrelated[file] or (is_framework and (run.entry.kind == "method" or not is_model)):
+        return _PLUMBING
+    if is_model:
+        return _MODEL if call.more_keywords or any(type(a) is Unknown for a in given) else None
+    return _HELPER if call.more_keywords or not _is_constant(call) else None
 
 
-def _is_plumbing(run: Run, function: Function) -> bool:
-    """It is in another file, and one that has no sign of a modelled package: logging, downloads."""
-    file = function.scope.file
-    known = run.state(_Plumbing)
-    if file not in known:
-        known[file] = file is not run.file and not run.library.is_mentioned_in(file.source.text)
-    return known[file]
+def _length(function: Function) -> int:
+    return 1 if isinstance(function.node, ast.Lambda) else len(function.node.body)
 
 
-def allows(run: Run, function: Function, call: Call) -> bool:
-    is_model = function.name in _OF_MODELS
-    is_own_helper = function.scope.file is run.file and not is_model
-    if run.steps >= run.entry.last_step + RESERVE * is_own_helper or run.depth >= _DEEPEST_CALL:
-        return False
-    cost = run.state(_VagueSteps)[function.node]
-    if cost > _VAGUE_STEPS and _is_vague(run, function, call):
-        return is_model and cost <= _VAGUE_MODEL_STEPS and not _is_plumbing(run, function)
-    if run.depth < _MOST_RECURSIONS:
-        return True
+def _is_constant(call: Call) -> bool:
+    given = (*call.args, *call.keywords.values())
+    return bool(given) and not any(isinstance(arg, Entity) for arg in given)
+
+
+def _is_too_deep(run: Run, function: Function, call: Call) -> bool:
+    if run.depth < _MOST_RECURSIONS or run.depth >= _DEEPEST_CALL:
+        return run.depth >= _DEEPEST_CALL
     # One class's methods also nest without recursion: a block inside a block of the same kind.
-    receiver = call.args[0] if is_model and call.args else None
-    running = (f for f in run.frames() if f.function is function)
-    return sum(not is_model or f.receiver is receiver for f in running) < _MOST_RECURSIONS
+    is_model = function.name in _OF_MODELS
+    receiver = call.args[0] if call.args else None
+    running = (frame for frame in run.frames() if frame.function is function)
+    return sum(not is_model or frame.receiver is receiver for frame in running) >= _MOST_RECURSIONS
 
 
-def spend(run: Run, function: Function, call: Call, body: Callable[[], T]) -> T:
-    """Runs a call's body, and keeps account of it."""
-    if not _is_vague(run, function, call):
+def follow(
+    run: Run, function: Function, call: Call, body: Callable[[], T], skip: Callable[[], T]
+) -> T:
+    """Runs a call's `body` and keeps account of it, or else `skip`."""
+    entry = run.entry
+    is_own_helper = function.scope.file is run.file and function.name not in _OF_MODELS
+    if run.steps >= entry.last_step + RESERVE * is_own_helper or _is_too_deep(run, function, call):
+        return skip()
+    allowance = _allowance(run, function, call)
+    if allowance is None:
         return body()
-    entry, first, last, spent = run.entry, run.steps, run.entry.last_step, run.entry.spent
-    if function.name not in _OF_MODELS or _is_plumbing(run, function):
-        allowance = _PLUMBING_STEPS if _is_plumbing(run, function) else _VAGUE_MODEL_STEPS
-        entry.last_step = min(last, first + allowance)
+    ledger = run.state(_Ledger)
+    spent = ledger.spent
+    is_dear = spent[function.node] or _length(function) > _TRIVIAL_STEPS
+    if spent[function.node] > allowance.function or (is_dear and spent[allowance] > allowance.file):
+        return skip()
+    first, last, was_spent = run.steps, entry.last_step, entry.spent
+    entry.last_step = min(last, first + allowance.each)
+    ledger.open[allowance] += 1
     try:
         return body()
     finally:
         entry.last_step = last
-        if entry.spent and not spent:
+        ledger.open[allowance] -= 1
+        if entry.spent and not was_spent:
             # Whatever it skipped stays within what it was given.
             entry.spent = False
             run.escape(function, *call.args, *call.keywords.values())
-        if run.steps - first > _TRIVIAL:
-            run.state(_VagueSteps)[function.node] += run.steps - first
+        if (cost := run.steps - first) > _TRIVIAL_STEPS:
+            spent[function.node] += cost
+            spent[allowance] += 0 if ledger.open[allowance] else cost

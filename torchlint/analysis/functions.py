@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from types import GeneratorType
 from typing import TYPE_CHECKING
 
@@ -83,23 +84,27 @@ class Function(Static):
 
     def call(self, call: Call) -> Value:
         run = call.run
-        result = run.reuse.remembered(self, call, lambda: self._follow(call))
+        follow, skip = partial(self._follow, call), partial(self._skip, call)
+        result = run.reuse.remembered(
+            self, call, lambda: budgets.follow(run, self, call, follow, skip)
+        )
         run.emit(FunctionReturned(self, call, result))
         return result
 
+    def _skip(self, call: Call) -> Value:
+        call.run.reuse.spoil()
+        call.run.escape(self)
+        return call.unfollowed("the analysis budget ran out")
+
     def _follow(self, call: Call) -> Value:
         run = call.run
-        if not budgets.allows(run, self, call):
-            run.reuse.spoil()
-            run.escape(self)
-            return call.unfollowed("the analysis budget ran out")
         variables = self._bind_arguments(call)
         if variables is None:
             return call.unfollowed("the call does not fit the function")
         frame = Frame(self.scope.file, self.scope, call.site, run.frame)
         frame.receiver = call.args[0] if call.args else None
         frame.slots.update(variables.items())
-        result = budgets.spend(run, self, call, lambda: self.run_body(run, frame))
+        result = self.run_body(run, frame)
         if result is None:
             if _is_abstract(self.node):
                 return call.unfollowed("a subclass gives it")
