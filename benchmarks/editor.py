@@ -44,6 +44,10 @@ class Typing:
             if isinstance(node, ast.FunctionDef) and node.name == "forward"
         ] or [len(self.lines) - 1]
 
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
     async def edit(self, times: int, ending: str = "") -> None:
         for _ in range(times):
             row = self.rows[self.count // 10 % len(self.rows)]
@@ -55,22 +59,22 @@ class Typing:
                 await self.editor.edit(self.uri, end, (row, 9999), "")
 
     async def cpu_seconds_of_an_edit(self, ending: str = "") -> float:
-        before, version = sum(self.process.cpu_times()[:2]), self.editor.versions[self.uri]
+        before, version = self.cpu_seconds, self.editor.versions[self.uri]
         await self.edit(EDITS_IN_A_ROUND, ending)
-        spent = sum(self.process.cpu_times()[:2]) - before
+        spent = self.cpu_seconds - before
         return spent / (self.editor.versions[self.uri] - version)
 
     async def cpu_seconds_of_a_keystroke(self) -> float:
         """Over a typed line, with the analyses at its start and at the pause after it."""
         row = self.rows[0]
-        end, before = len(self.lines[row]), sum(self.process.cpu_times()[:2])
+        end, before = len(self.lines[row]), self.cpu_seconds
         await self.editor.edit(self.uri, (row, end), (row, 9999), TYPED[:3])
         for column, key in enumerate(TYPED[3:], end + 3):
             await self.editor.edit(self.uri, (row, column), (row, column), key)
             await self.editor.hints(self.uri, (row, 0), (row + 60, 0))
         published = self.editor.published[self.uri]
         await self.editor.until(lambda: published[-2].version == published[-1].version)
-        return (sum(self.process.cpu_times()[:2]) - before) / (len(TYPED) - 2)
+        return (self.cpu_seconds - before) / (len(TYPED) - 2)
 
 
 def cpu_seconds_of_libcst(text: str) -> float:
@@ -87,6 +91,7 @@ async def speed(path: Path) -> None:
     uri = await editor.open(path, text)
     first = time.perf_counter() - started
     typing = Typing(editor, uri, text)
+    start = f"{first:.2f} s, {typing.cpu_seconds:.2f} s CPU"
     await typing.edit(10, " = (")
     rounds = [
         (
@@ -101,9 +106,7 @@ async def speed(path: Path) -> None:
     parse, *edits = map(statistics.median, zip(*rounds, strict=True))
     costs = " | ".join(f"{cost * 1000:.0f} ms, {cost / parse:.2f}x" for cost in edits)
     lines = text.count("\n")
-    print(
-        f"| {path.name} | {lines} | {first:.2f} s | {parse * 1000:.0f} ms | {costs} |", flush=True
-    )
+    print(f"| {path.name} | {lines} | {start} | {parse * 1000:.0f} ms | {costs} |", flush=True)
 
 
 async def memory(path: Path, edits: int) -> None:

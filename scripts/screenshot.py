@@ -56,7 +56,9 @@ def main() -> None:
             expect(window.code("x: float32[64, 576]")).to_be_visible()
             hover = window.hover_over_squiggle()
             expect(hover.locator("li a").first).to_be_attached()
-            window.page.screenshot(path=ROOT / "docs" / "screenshot.png")
+            box = hover.bounding_box()
+            clip = {"x": 0, "y": 35, "width": 1000, "height": box["y"] + box["height"] - 20}
+            window.page.screenshot(path=ROOT / "docs" / "screenshot.png", clip=clip)
 
 
 if __name__ == "__main__":
