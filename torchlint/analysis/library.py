@@ -74,7 +74,9 @@ class Model:
             return None
         named, rest, extra = bound
         positional = self.signature.positional
-        if "call" in extra or not all(name in named for name in self.required):
+        if extra and ("call" in extra or not extra.keys().isdisjoint(positional)):
+            return None
+        if not all(name in named for name in self.required):
             return None
         for name, convert in self.conversions:
             if name in named:

@@ -201,9 +201,18 @@ def set_entry(call: Call, self: Instance, key: Value, module: Value) -> Value:
 
 
 def _entries(call: Call, self: Instance) -> Value:
-    """Unknown if some were added as attributes, which leaves their order in doubt."""
-    named = (v for name, v in self.attributes(call.run).items() if name != "training")
-    return Unknown() if any(map(_may_be_module, named)) else _children(call.run, self)
+    """Unknown if some were added by key and some as attributes, whose order is then in doubt."""
+    run = call.run
+    children = _children(run, self)
+    named: dict[Value, Value] = {
+        Const(name): value
+        for name, value in self.attributes(run).items()
+        if name != "training" and any(map(_may_be_module, options(value)))
+    }
+    if not named:
+        return children
+    is_sure = all(map(is_module, named.values())) and not self.is_dynamic()
+    return DictValue(named) if is_sure and run.decide(children) is False else Unknown()
 
 
 def _register_dict_method(name: str, method: str) -> None:

@@ -1,0 +1,14 @@
+from pathlib import Path
+
+import torchlint
+
+ROOT = Path(__file__).parent.parent
+
+
+def test_the_examples_folder_shows_its_four_mistakes():
+    assert sorted(finding.code for finding in torchlint.check([ROOT / "examples"])) == [
+        "linear-mismatch",
+        "missing-zero-grad",
+        "optimizer-before-move",
+        "wrapper-attribute",
+    ]
