@@ -131,7 +131,7 @@ def verbose_scheduler(event: ExternalCalled, run: Run) -> Iterator[Report]:
                 f"schedulers take no `verbose` from {release(change.removed)} on",
                 help=f"remove it, and {change.advice}",
                 raises="TypeError",
-                fix=edit and Fix("remove `verbose`", (edit,), safe=True),
+                fix=Fix("remove `verbose`", (edit,), safe=True) if edit else None,
             )
 
 
