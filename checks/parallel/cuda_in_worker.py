@@ -1,11 +1,18 @@
+import ast
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from torchlint.analysis.calls import Call
+from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.events import Constructed, FileFinished
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
+from torchlint.checks._paths import assumptions
 from torchlint.checks.parallel._cuda import on_cuda_use
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.data.loaders import fetching_loader
+from torchlint.pytorch.data.loaders import DATA_LOADER, fetching_loader
 from torchlint.pytorch.parallel.processes import worker_count, worker_start_method
 
 rule = Rule(
@@ -63,15 +70,57 @@ rule = Rule(
 )
 
 
+@dataclass
+class _Datasets:
+    """By class, for loaders that only a caller or a framework goes through."""
+
+    uses: dict[ast.ClassDef, list[Site]] = field(default_factory=dict)
+    loaders: dict[ast.ClassDef, Instance] = field(default_factory=dict)
+
+
+def _forks_workers(run: Run, loader: Instance) -> bool:
+    return bool(worker_count(run, loader)) and worker_start_method(run, loader) in ("", "fork")
+
+
+def _report(site: Site, loader: Instance) -> Report:
+    return Report(
+        site,
+        f"`{site.text}` uses CUDA in a forked worker",
+        "return CPU tensors, and move each batch in the training loop",
+        notes=[Note(loader.origin, "this loader runs it in its workers")],
+    )
+
+
 def used(call: Call, run: Run) -> Iterator[Report]:
-    loader = fetching_loader(run)
-    if loader and worker_count(run, loader) and worker_start_method(run, loader) in ("", "fork"):
-        yield Report(
-            call.site,
-            f"`{call.site.text}` uses CUDA in a forked worker",
-            "return CPU tensors, and move each batch in the training loop",
-            notes=[Note(loader.origin, "this loader runs it in its workers")],
-        )
+    if (loader := fetching_loader(run)) is not None:
+        if _forks_workers(run, loader):
+            yield _report(call.site, loader)
+    elif run.entry.kind == "method" and not assumptions(run):
+        for frame in run.frames():
+            cls = getattr(frame.receiver, "cls", None)
+            if (
+                frame.function
+                and frame.function.name == "__getitem__"
+                and isinstance(cls, ClassValue)
+            ):
+                run.state(_Datasets).uses.setdefault(cls.node, []).append(call.site)
 
 
 on_cuda_use(rule, used)
+
+
+@rule.on(Constructed)
+def built(event: Constructed, run: Run) -> None:
+    loader = event.instance
+    if loader.cls is DATA_LOADER and _forks_workers(run, loader):
+        cls = getattr(loader.attribute(run, "dataset"), "cls", None)
+        if isinstance(cls, ClassValue):
+            run.state(_Datasets).loaders.setdefault(cls.node, loader)
+
+
+@rule.on(FileFinished)
+def report(event: FileFinished, run: Run) -> Iterator[Report]:
+    datasets = run.state(_Datasets)
+    for cls, loader in datasets.loaders.items():
+        if "set_start_method" not in run.file.source.text:
+            yield from (_report(site, loader) for site in datasets.uses.get(cls, ()))

@@ -60,6 +60,16 @@ rule = Rule(
     shown_by="harm",
 )
 
+# The methods by which a model that is not known is taken to compute what is differentiated.
+_COMPUTE = (
+    "__call__",
+    "forward",
+    "loss",
+    "compute_loss",
+    "get_loss",
+    "training_step",
+    "train_step",
+)
 # On a model and each of its parts.
 _INSIDE: Fact[Instance | None] = Fact(None)
 
@@ -94,7 +104,7 @@ def called(event: ModuleCalled, run: Run) -> None:
         run.scratch(_Training).used.add(module)
 
 
-@rule.on(UnknownMethodCalled, "__call__", "forward")
+@rule.on(UnknownMethodCalled, *_COMPUTE)
 def called_unknown(event: UnknownMethodCalled, run: Run) -> None:
     model = event.receiver
     if isinstance(model, Entity) and _INSIDE in model.slots and _is_training(run, model):
