@@ -128,6 +128,23 @@ def test_odd_folder_names(found, folder):
     assert found() == found("--", folder) == [f"{folder}/train.py:4 linear-mismatch"]
 
 
+@pytest.mark.parametrize(
+    ("model", "train", "imports"),
+    [
+        ("model.py", "scripts/train.py", "import sys; sys.path.append('..'); from model import *"),
+        ("src/nets/model.py", "tests/train.py", "from nets.model import build"),
+        ("nets/model.py", "nets/jobs/train.py", "from ..model import build"),
+        ("torch/model.py", "train.py", "from model import build"),
+    ],
+)
+def test_layouts(found, model, train, imports):
+    write({"pyproject.toml": "", model: BROKEN_MODEL})
+    write({train: TRAIN.replace("from model import build", imports)})
+    if model.startswith("torch/"):
+        write({"torch/__init__.py": "", "model.py": BROKEN_MODEL})
+    assert found() == found(train, "--no-cache") == [f"{train}:4 linear-mismatch"]
+
+
 def test_standard_input(run, found):
     write({"sub/model.py": BROKEN_MODEL, "sub/train.py": GOOD})
     assert found("-", stdin=BAD) == ["-:4 linear-mismatch"]

@@ -100,6 +100,16 @@ def test_workers_end_when_their_parent_is_killed():
         assert process.communicate(timeout=30)[1] == ""
 
 
+@forking
+def test_input_past_a_limit_is_refused_under_a_cap_on_memory():
+    write({"a.py": BAD, "deep.py": "x = " + "1 + " * 500_000 + "1", "huge.py": "", "huge.ipynb": ""})
+    for name in ("huge.py", "huge.ipynb"):
+        os.truncate(name, 3 * 2**30)
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))"
+    findings = spawn("check", "--output-format", "json", before=cap).json
+    assert [finding["code"] for finding in findings] == ["linear-mismatch", *["too-complex"] * 3]
+
+
 def test_a_closed_pipe_ends_cleanly():
     write({"a.py": BAD})
     reader, writer = os.pipe()

@@ -129,15 +129,15 @@ def _status(path: str) -> tuple[int, ...] | None:
 
 def _own_files() -> Iterator[tuple[str, int, int]]:
     """Two installs from git can differ and have one version number."""
-    pending = [str(package_folder(name)) for name in ("syntax", "analysis", "pytorch", "checks")]
-    pending.append(os.path.dirname(__file__))
+    # In a checkout the rules are outside the package's folder.
+    pending = [str(package_folder("engine").parent), str(package_folder("checks"))]
     while pending:
         with os.scandir(pending.pop()) as listing:
             for entry in listing:
                 if entry.name.endswith((".py", ".json", ".toml")) and entry.is_file():
                     status = entry.stat()
                     yield entry.name, status.st_size, status.st_mtime_ns
-                elif entry.name != "__pycache__" and entry.is_dir():
+                elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
 
 

@@ -74,8 +74,8 @@ class Rewriter:
                 rewrite.refused |= dict.fromkeys(chosen, "the result could not be checked")
                 break
             before, after = Counter(map(_kind, results)), Counter(map(_kind, checked.results))
-            tried = (_kind(result) for result in wanted if result.finding in chosen)
-            stubborn.update(kind for kind in tried if after[kind] >= before[kind])
+            kinds = {result.finding: _kind(result) for result in wanted}
+            stubborn.update(kinds[f] for f in chosen if after[kinds[f]] >= before[kinds[f]])
             rewrite.new, results = edited, checked.results
             rewrite.fixed += len(chosen)
             rewrite.refused.clear()

@@ -49,11 +49,8 @@ def statement_at(file: ParsedFile, span: Span) -> Statement:
     row = text_row(file.source, span)
     scope: list[str] = []
     node: ast.AST = file.tree
-    while children := _children(node):
-        index = bisect_right(children, row, key=_first_row) - 1
-        if index < 0 or _last_row(children[index]) < row:
-            break
-        node = child = children[index]
+    while child := _child_at(node, row):
+        node = child
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             scope.append(node.name)
         rows = _header_rows(file.source, child)
@@ -62,8 +59,16 @@ def statement_at(file: ParsedFile, span: Span) -> Statement:
     return Statement(None, range(row, row + 1), ".".join(scope))
 
 
-def _children(node: ast.AST) -> list[Clause]:
-    return [child for block in BLOCKS for child in getattr(node, block, ())]
+def _blocks(node: ast.AST) -> list[list[Clause]]:
+    return [block for name in BLOCKS if (block := getattr(node, name, None))]
+
+
+def _child_at(node: ast.AST, row: int) -> Clause | None:
+    for block in _blocks(node):
+        index = bisect_right(block, row, key=_first_row) - 1
+        if index >= 0 and row <= _last_row(block[index]):
+            return block[index]
+    return None
 
 
 def _first_row(node: Clause) -> int:
@@ -79,7 +84,7 @@ def _last_row(node: Clause) -> int:
 
 def _header_rows(source: Source, node: Clause) -> range:
     first = _first_row(node)
-    children = _children(node)
+    children = next(iter(_blocks(node)), None)
     if not children:
         return range(first, _last_row(node) + 1)
     last = _first_row(children[0])
