@@ -42,7 +42,7 @@ def explain(
         f"{message} ({', '.join(doubts)})" if doubts else message,
         help=help or failure.help,
         label=", ".join(f"{name} is {tensor}" for name, tensor in _named_tensors(event, run)),
-        notes=[*(notes or built), *_origins(event)],
+        notes=[*(notes or built), *_origins(event, notes)],
         severity=Severity.WARNING if doubts else None,
         raises=failure.raises,
         fix=fix,
@@ -84,8 +84,8 @@ def operand_site(event: OperationFailed, run: Run, tensor: Tensor) -> Site | Non
             | ast.Compare(left, _, [right])
         ):
             nodes = [left, right]
-        case ast.Subscript(value, index):
-            nodes = [value, index]
+        case ast.Subscript(owner, index):
+            nodes = [owner, index]
         case _:
             return None
     # Inside a container, the call that the user wrote has other arguments than the layer's.
@@ -110,12 +110,12 @@ def _named_tensors(event: OperationFailed, run: Run) -> Iterator[tuple[str, Tens
             yield "the input", tensor
 
 
-def _origins(event: OperationFailed) -> Iterator[Note]:
+def _origins(event: OperationFailed, given: Sequence[Note]) -> Iterator[Note]:
     """Where each tensor at fault got its shape, and where the data behind the first came from."""
     tensors = list(event.failure.tensors[:2])
     if tensors:
         tensors.append(source_of(tensors[0]))
-    shown = {event.call.site.node}
+    shown = {event.call.site.node, *(note.site.node for note in given if note.site)}
     for tensor in tensors:
         origin = tensor.origin
         if origin is not None and origin.node not in shown and tensor.trailing:

@@ -52,5 +52,5 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     # The failure's help is the calls that are missing.
     calls = event.failure.help
     site = operand_site(event, run, event.failure.tensors[0])
-    fix = site and replace(appending(site, calls), safe=True)
+    fix = replace(appending(site, calls), safe=True) if site else None
     return explain(event, run, help=f"call `{calls}` on the tensor first", fix=fix)

@@ -103,6 +103,6 @@ def made_in_forward(run: Run, tensor: Tensor) -> bool:
     made = factory_of(tensor)
     outermost = None
     for frame in run.frames():
-        if frame.function is not None and frame.function.node.name == "forward":
+        if frame.function is not None and frame.function.name == "forward":
             outermost = frame
     return made is not None and outermost is not None and made.born > outermost.born

@@ -199,7 +199,7 @@ class Tensor(Entity):
 
     def leading_size(self, run: Run, axis: int) -> Size:
         """The size of an axis counted from the front, where the rank is unknown."""
-        return run.derived("size", self, axis).size()
+        return run.resolve(run.derived("size", self, axis)).size() or sizes.fresh()
 
     def assume_rank(self, run: Run, rank: int) -> Shape | None:
         """Learns the rank from a use that needs it. Gives the shape, if it has that rank."""

@@ -164,8 +164,8 @@ def _require_bits(*operands: Value) -> None:
 @operation("logical_and", "logical_or", "logical_xor")
 @operation(*_forms("eq", "ne", "lt", "le", "gt", "ge", prefixes=("", "r")))
 def compare(call: Call, input: Value, other: Value, **tolerances: Value) -> Value | None:
-    # `==` falls back on identity for what is no tensor.
-    if isinstance(other, TupleValue):
+    # `==` gives False for a tuple, which is only sure to be a mistake for `max(dim)` and its like.
+    if isinstance(other, TupleValue) and not other.fields:
         return None
     return _retyped(combine(call.run, (input, other)), lambda dtype: "bool")
 
@@ -178,7 +178,9 @@ def predicate(call: Call, input: Tensor) -> Value:
 @operation("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "reciprocal")
 @operation("sin", "cos", "tan", "asin", "acos", "atan", "arcsin", "arccos", "arctan", "sinc")
 @operation("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "sigmoid", "erf", "erfc", "erfinv")
-@operation("lgamma", "digamma", "deg2rad", "rad2deg", "torch.special.expit", "logit")
+@operation(
+    "lgamma", "digamma", "deg2rad", "rad2deg", "torch.special.expit", "logit", "torch.special.logit"
+)
 def real_function(call: Call, input: Tensor, eps: Value = NONE) -> Value | None:
     return _floating(call.run, input.like(strides=preserved(input)))
 

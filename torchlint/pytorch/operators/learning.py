@@ -49,7 +49,7 @@ PRESUMED_FROM: Fact[Node | None] = Fact(None)
 
 def in_forward(run: Run) -> bool:
     """Whether a module's `forward` is under way, where an array is one of torch's."""
-    return any(f.function and f.function.node.name == "forward" for f in run.frames())
+    return any(f.function and f.function.name == "forward" for f in run.frames())
 
 
 def expects_torch(run: Run) -> bool:

@@ -62,6 +62,11 @@ class TensorShape(SizeValue):
     def __hash__(self) -> int:
         return hash(self.items)
 
+    def item(self, run: Run, index: Value) -> Value:
+        found, axis = TupleValue.item(self, run, index), constant(index, int)
+        size = None if axis is None else found.size()
+        return _size_value(run, self.tensor, axis, size) if self.tensor and size else found
+
     def unpack(self, run: Run, count: int) -> Sequence[Value] | None:
         shape = [item.size() or 0 for item in self.items]
         if count == len(shape):
@@ -121,40 +126,75 @@ class OpenShape(Unknown):
     def is_instance(self, run: Run, cls: Value) -> bool | None:
         return SizeValue(()).is_instance(run, cls) if self.tensor.is_torch else None
 
+    def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
+        if operator not in ("==", "!=") or self.start or not isinstance(other, TupleValue):
+            return None
+        wanted = read_sizes(run, (other,))
+        matches = run.logic.test(_observed(run, self.tensor, "shape"), "==", wanted)
+        return boolean(run, matches if operator == "==" else run.logic.negate(matches))
+
     def length(self, run: Run) -> Value:
         return Unknown() if self.start else rank(run, self.tensor)
 
 
-class Rank(Unknown):
-    """The rank of a tensor, which a test such as `x.dim() == 4` settles."""
+class Observed(Unknown):
+    """A tensor's "rank", "shape" or size in one axis, which a test of equality settles."""
 
-    __slots__ = ("tensor",)
+    __slots__ = ("aspect", "tensor")
 
-    def __init__(self, tensor: Tensor) -> None:
-        super().__init__()
+    def __init__(self, tensor: Tensor, aspect: str | int, size: Size | None) -> None:
+        super().__init__(size=size, is_number=aspect != "shape")
         self.tensor = tensor
+        self.aspect = aspect
 
     def assume_equal(self, run: Run, value: object) -> None:
-        if type(value) is int and 0 <= value <= _HIGHEST_RANK:
-            self.tensor.assume_rank(run, value)
+        tensor, aspect = self.tensor, self.aspect
+        if aspect == "shape" and isinstance(value, tuple) and tensor.shape is None:
+            tensor.update(run, shape=value)
+        elif aspect == "rank" and type(value) is int and 0 <= value <= _HIGHEST_RANK:
+            tensor.assume_rank(run, value)
+        elif isinstance(aspect, int) and type(value) is int and value > 0:
+            known = tuple(value if size == self.size() else size for size in tensor.trailing)
+            if tensor.shape is not None:
+                tensor.update(run, shape=known)
+            elif aspect < 0:
+                tensor.update(run, tail=known)
+            else:
+                run.learn(run.derived("size", tensor, aspect), Const(value))
 
 
-class _Ranks(dict[Tensor, Rank]):
-    """One for each tensor, so that two tests of it are one condition."""
+class _Observations(dict[object, Observed]):
+    """One for each aspect of a tensor, so that two tests of it are one condition."""
+
+
+def _observed(run: Run, tensor: Tensor, aspect: str | int, size: Size | None = None) -> Observed:
+    seen, key = run.state(_Observations), (tensor, aspect, size)
+    if key not in seen:
+        seen[key] = Observed(tensor, aspect, size)
+    return seen[key]
+
+
+def _size_value(run: Run, tensor: Tensor, axis: int, size: Size) -> Value:
+    is_settled = isinstance(size, int) or sizes.is_named(size)
+    return number(run, size) if is_settled else _observed(run, tensor, axis, size)
 
 
 def size_at(run: Run, tensor: Tensor, axis: int) -> Value:
     known = tensor.trailing
     if tensor.shape is not None:
-        return number(run, known[axis]) if -len(known) <= axis < len(known) else Unknown()
+        return (
+            _size_value(run, tensor, axis, known[axis])
+            if -len(known) <= axis < len(known)
+            else Unknown()
+        )
     if axis >= 0:
-        return number(run, tensor.leading_size(run, axis))
+        return _size_value(run, tensor, axis, tensor.leading_size(run, axis))
     if -axis > _HIGHEST_RANK:
         return Unknown()
     if -axis > len(known):
         known = (*(sizes.fresh() for _ in range(-axis - len(known))), *known)
         tensor.update(run, tail=known)
-    return number(run, known[axis])
+    return _size_value(run, tensor, axis, known[axis])
 
 
 @tensor_property("shape", of=_ARRAYS)
@@ -169,7 +209,7 @@ def shape(run: Run, tensor: Tensor) -> Value:
 def rank(run: Run, tensor: Tensor) -> Value:
     if tensor.shape is not None:
         return Const(len(tensor.shape))
-    return run.state(_Ranks).setdefault(tensor, Rank(tensor))
+    return _observed(run, tensor, "rank")
 
 
 @TENSOR.method("size")
@@ -271,3 +311,11 @@ class _Limits(Value):
 
     def attribute(self, run: Run, name: str) -> Value:
         return Unknown() if name == "dtype" else number(run, sizes.fresh())
+
+
+@function("torch._assert")
+def assert_(call: Call, condition: Value, message: Value = NONE) -> Value:
+    truth = condition.truth(call.run)
+    if call.run.logic.decide(truth) is None:
+        call.run.logic.assume(truth)
+    return NONE
