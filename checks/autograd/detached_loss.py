@@ -113,10 +113,13 @@ def _cut_behind(tensor: Tensor) -> Tensor | None:
         if current.producer is None:
             continue
         name, inputs = current.producer.name, current.producer.inputs
+        if name.endswith("_like") or name.startswith("new_"):
+            continue
         if current.producer.tracked is False:
             if any(source.requires_grad for source in inputs):
                 return current
-            if name in _CUTS and not _is_literal(current):
+            may_have_graph = any(source.requires_grad is None for source in inputs)
+            if may_have_graph or (name in _CUTS and not _is_literal(current)):
                 likely = likely or current
         pending += [source for source in inputs if source not in seen]
         seen.update(inputs)

@@ -102,7 +102,9 @@ def test_workers_end_when_their_parent_is_killed():
 
 @forking
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory():
-    write({"a.py": BAD, "deep.py": "x = " + "1 + " * 500_000 + "1", "huge.py": "", "huge.ipynb": ""})
+    write(
+        {"a.py": BAD, "deep.py": "x = " + "1 + " * 500_000 + "1", "huge.py": "", "huge.ipynb": ""}
+    )
     for name in ("huge.py", "huge.ipynb"):
         os.truncate(name, 3 * 2**30)
     cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))"
