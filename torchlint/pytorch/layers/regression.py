@@ -128,10 +128,10 @@ def divergence(call: Call, input: Tensor, target: Tensor, options: Options) -> T
 @loss("multilabel_soft_margin_loss", "MultiLabelSoftMarginLoss", "weight", *_REDUCING)
 def over_labels(call: Call, input: Tensor, target: Tensor, options: Options) -> Tensor:
     shape = _broadcast(call.run, input, target)
-    is_plain = shape and input.rank == len(shape)
-    return input.like(
-        shape=shape[:-1] if shape and is_plain else None, dtype=promoted(input, target)
-    )
+    if shape and input.rank:
+        # torch sums over the axis at which the input ends, even if the target has more.
+        shape = shape[: input.rank - 1] + shape[input.rank :]
+    return input.like(shape=shape if input.rank else None, dtype=promoted(input, target))
 
 
 @loss("multilabel_margin_loss", "MultiLabelMarginLoss", *_REDUCING)

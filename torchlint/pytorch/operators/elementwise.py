@@ -71,7 +71,7 @@ def _result_strides(tensors: Sequence[Tensor], shape: Shape) -> Shape | None:
     first = tensors[0]
     if all(tensor.state.strides == () for tensor in tensors):
         return ()
-    decides = len(tensors) == 1 or (first.shape == shape and 1 not in shape)
+    decides = len(tensors) == 1 or first.shape == shape
     return preserved(first) if decides else None
 
 
