@@ -204,7 +204,9 @@ def main() -> int:
     parser.add_argument("targets", nargs="*", default=["torchvision"])
     parser.add_argument("--per-file", type=int, default=12, help="rejected mutants for each file")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--show", action="store_true", help="list torchlint's misses, and its other reports")
+    parser.add_argument(
+        "--show", action="store_true", help="list torchlint's misses, and its other reports"
+    )
     options = parser.parse_args()
     for target in options.targets:
         if target != "torchvision" and not Path(target).is_dir():

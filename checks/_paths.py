@@ -24,11 +24,15 @@ def are_exclusive(one: Assumptions, other: Assumptions) -> bool:
 
 def tests_in(condition: Condition) -> Iterator[Test]:
     """The single comparisons that a condition is made of."""
-    if isinstance(condition, Test):
-        yield condition
-    elif isinstance(condition, Not):
-        yield from tests_in(condition.inner)
-    elif isinstance(condition, All | Among):
-        parts = condition.parts if isinstance(condition, All) else condition.yes + condition.no
-        for part in parts:
-            yield from tests_in(part)
+    pending, seen = [condition], set()
+    while pending:
+        part = pending.pop()
+        if part in seen:
+            continue
+        seen.add(part)
+        if isinstance(part, Test):
+            yield part
+        elif isinstance(part, Not):
+            pending.append(part.inner)
+        elif isinstance(part, All | Among):
+            pending += reversed(part.parts if isinstance(part, All) else part.yes + part.no)

@@ -95,7 +95,7 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
             what = "layers" if kind == "Module" else "parameters"
             yield Report(
                 site,
-                f"the {what} in `{site.text}` are not registered, so they are never trained or saved",
+                f"the {what} in `{site.text}` are not registered, so never trained or saved",
                 label=f"a plain {plain}",
                 notes=[Note(lost.origin, "one of them is built here")],
                 help=f"keep them in an `nn.{kind}{plain.title()}`",

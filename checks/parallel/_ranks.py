@@ -1,6 +1,8 @@
 """Which ranks take the current path."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 from torchlint.analysis.conditions import All, Among, Condition, Not, Test
 from torchlint.analysis.run import Run
@@ -21,11 +23,16 @@ def ranks_here(run: Run) -> frozenset[int]:
         for condition, holds in assumptions(run).items()
         if any(is_rank(t.subject) or is_first_rank_flag(t.subject) for t in tests_in(condition))
     }
-    return frozenset(
-        rank
-        for rank in RANKS
-        if not any(_holds(run, test, rank) is (not holds) for test, holds in about_rank.items())
-    )
+    return frozenset(rank for rank in RANKS if _may_get_here(run, rank, about_rank))
+
+
+def _may_get_here(run: Run, rank: int, assumed: dict[Condition, bool]) -> bool:
+    # Conditions share their parts, so that trying each part every time would take ages.
+    @cache
+    def verdict(condition: Condition) -> bool | None:
+        return _holds(run, condition, rank, verdict)
+
+    return not any(verdict(condition) is (not holds) for condition, holds in assumed.items())
 
 
 def is_single_process(run: Run) -> bool:
@@ -36,16 +43,18 @@ def is_single_process(run: Run) -> bool:
     )
 
 
-def _holds(run: Run, condition: Condition, rank: int) -> bool | None:
+def _holds(
+    run: Run, condition: Condition, rank: int, of_part: Callable[[Condition], bool | None]
+) -> bool | None:
     if isinstance(condition, Not):
-        inner = _holds(run, condition.inner, rank)
+        inner = of_part(condition.inner)
         return None if inner is None else not inner
     if isinstance(condition, All):
-        parts = {_holds(run, part, rank) for part in condition.parts}
+        parts = {of_part(part) for part in condition.parts}
         return False if False in parts else None if None in parts else True
     if isinstance(condition, Among):
         for cases, verdict in ((condition.no, True), (condition.yes, False)):
-            if all(_holds(run, case, rank) is False for case in cases):
+            if all(of_part(case) is False for case in cases):
                 return verdict
         return None
     if isinstance(condition, Test):

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from torchlint.analysis.choices import Choice
 from torchlint.analysis.containers import ListValue
 from torchlint.analysis.events import AttributeStored, ItemStored, NameAssigned
 from torchlint.analysis.values import Unknown, Value
@@ -25,11 +26,11 @@ def bind_name(run: Run, name: str, value: Value) -> None:
 
 
 def store_attribute(run: Run, owner: Value, name: str, value: Value) -> None:
-    def store(option: Value) -> None:
-        run.emit(AttributeStored(name, option, value))
-        option.set_attribute(run, name, value)
-
-    run.for_each(owner, store)
+    if type(owner) is Choice:
+        run.for_each(owner, lambda option: store_attribute(run, option, name, value))
+    else:
+        run.emit(AttributeStored(name, owner, value))
+        owner.set_attribute(run, name, value)
 
 
 def store_item(run: Run, owner: Value, index: Value, value: Value) -> None:

@@ -86,8 +86,9 @@ class Signature:
 
         A parameter that was not given is left out, unless star arguments may have given it.
         """
-        named = dict(zip(self.positional, call.args, strict=False))
-        rest = call.args[len(self.positional) :]
+        positional = self.positional
+        named = dict(zip(positional, call.args))  # noqa: B905 (the keyword is slow to parse)
+        rest = call.args[len(positional) :]
         if rest and not self.takes_args:
             return None
         extra = {}

@@ -14,7 +14,7 @@ from torchlint.analysis.library import LIBRARY, External, H, NativeFunction
 from torchlint.analysis.reuse import Static
 from torchlint.analysis.scopes import LazyScope
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import MISSING, Const, Unknown, Value
+from torchlint.analysis.values import MISSING, Const, Member, Unknown, Value
 from torchlint.syntax import bindings
 
 if TYPE_CHECKING:
@@ -86,6 +86,10 @@ class Class(Static):
         return instance
 
 
+class _Members(dict[Class, dict[str, Member]]):
+    pass
+
+
 class ClassValue(Class):
     """A class statement. Its body is evaluated name by name."""
 
@@ -120,8 +124,25 @@ class ClassValue(Class):
 
     def attribute(self, run: Run, name: str) -> Value:
         if self._is_enum() and not isinstance(self.find(run, name), ClassMethod | StaticMethod):
-            return run.derived(self, name)
+            return self._members(run).get(name) or run.derived(self, name)
         return run.present(self.class_attribute(run, name), lambda: run.derived(self, name))
+
+    def _members(self, run: Run) -> dict[str, Member]:
+        """Of an enumeration, unless two names may have the same value."""
+        known = run.state(_Members)
+        if self not in known:
+            written = {
+                name: statement.value
+                for name, (statement, *_) in bindings.bindings(self.node).items()
+                if isinstance(statement, ast.Assign)
+            }
+            values = {node.value for node in written.values() if isinstance(node, ast.Constant)}
+            is_automatic = all(
+                isinstance(node, ast.Call) and not node.args for node in written.values()
+            )
+            is_distinct = is_automatic or len(values) == len(written)
+            known[self] = {name: Member(self) for name in written if is_distinct}
+        return known[self]
 
     def _is_enum(self) -> bool:
         bases = (b for cls in self.mro if isinstance(cls, ClassValue) for b in cls.unknown_bases)

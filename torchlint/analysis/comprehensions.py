@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis.assignment import assign
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
-from torchlint.analysis.paths import fork
+from torchlint.analysis.paths import fork, nothing
 from torchlint.analysis.scopes import Frame
 from torchlint.analysis.values import NONE, Elements, Unknown, Value
 
@@ -71,7 +71,7 @@ class _Collector:
         if verdict is None:
             self.complete = False
             kept = (truth, lambda: self._filter(level, tests[1:]))
-            fork(run, (kept, (run.logic.negate(truth), lambda: NONE)))
+            fork(run, (kept, (run.logic.negate(truth), nothing)))
         elif verdict:
             self._filter(level, tests[1:])
         return NONE

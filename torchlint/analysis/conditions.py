@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Set
 from typing import TYPE_CHECKING, Any
 
 from torchlint.analysis import sizes
@@ -32,7 +32,11 @@ class Condition:
     def __init__(self, parts: Iterable[Condition] = ()) -> None:
         self.negation: Condition | None = None
         # What a path must have assumed something about, for it to be decided.
-        self.support: frozenset[object] = frozenset((self,)).union(*[p.support for p in parts])
+        support: set[object] = {self}
+        for part in parts:
+            support |= part.support
+        # A large one is sealed: assuming it assumes its parts, but deciding it looks no deeper.
+        self.support: Set[object] = support if len(support) <= _LARGEST else {self}
 
 
 Truth = bool | Condition
@@ -45,7 +49,7 @@ class Test(Condition):
 
     def __init__(self, subject: Unknown, relation: str, constant: object) -> None:
         self.negation = None
-        self.support = frozenset((self, subject))
+        self.support = {self, subject}
         self.subject, self.relation, self.constant = subject, relation, constant
 
     def holds_for(self, candidate: object) -> bool | None:
@@ -90,6 +94,7 @@ class Logic:
         self.oldest_used = 0
         self._interned: dict[object, Condition] = {}
         self._tests: dict[Unknown, list[Test]] = {}
+        self._implied: dict[object, bool | None] = {}
 
     def test(self, subject: Unknown, relation: str, constant: object) -> Truth:
         key = (subject, relation, constant)
@@ -120,7 +125,8 @@ class Logic:
         for part in parts:
             if part.negation in parts:
                 return False
-        return self._intern(frozenset(parts), lambda: All(tuple(parts)))
+        key = frozenset(parts)
+        return self._interned.get(key) or self._interned.setdefault(key, All(tuple(parts)))
 
     def any(self, truths: Iterable[Truth]) -> Truth:
         return self.negate(self.all(map(self.negate, truths)))
@@ -141,17 +147,8 @@ class Logic:
             return True in yes or bool(for_)
         if len(for_) == len(against) == 1 and for_[0].negation is against[0]:
             return for_[0]
-        return self._intern((for_, against), lambda: Among(for_, against))
-
-    def _intern(self, key: object, make: Callable[[], Condition]) -> Condition:
-        condition = self._interned.get(key)
-        if condition is None:
-            condition = make()
-            if len(condition.support) > _LARGEST:
-                # Sealed: assuming it still assumes its parts, but deciding it looks no deeper.
-                condition.support = frozenset((condition,))
-            self._interned[key] = condition
-        return condition
+        key = (for_, against)
+        return self._interned.get(key) or self._interned.setdefault(key, Among(for_, against))
 
     def decide(self, truth: Truth) -> bool | None:
         if truth is True or truth is False:
@@ -189,13 +186,20 @@ class Logic:
         return bool(belief.content)
 
     def _decide_test(self, test: Test) -> bool | None:
-        """Tries values around the constants that the subject is known to relate to."""
         related = self._tests[test.subject]
         if not 1 < len(related) <= _MOST_RELATED_TESTS:
             return None
-        known = [(t, verdict) for t in related if (verdict := self._believed(t)) is not None]
+        assumed = self.assumed.slots
+        known = tuple([(other, self._believed(other)) for other in related if other in assumed])
         if not known:
             return None
+        if (test, known) not in self._implied:
+            self._implied[test, known] = self._follows(test, known)
+        return self._implied[test, known]
+
+    @staticmethod
+    def _follows(test: Test, known: tuple[tuple[Test, bool | None], ...]) -> bool | None:
+        """Tries values around the constants that the subject is known to relate to."""
         candidates: list[object] = [None, 0, "", object()]
         for other in (test, *(other for other, _ in known)):
             value = other.constant
@@ -238,14 +242,16 @@ class Logic:
                 self.assume(kept[0])
 
     def conjunction(self, beliefs: dict[object, Any], *, whole: bool = False) -> Truth:
-        """The condition that these slots of `assumed` state. A long one is opaque unless `whole`."""
+        """What these slots of `assumed` state. A long condition is opaque unless `whole`."""
         stated = [
             condition if belief.content else self.negate(condition)
             for condition, belief in beliefs.items()
             if isinstance(condition, Condition) and type(belief) is Belief
         ]
         if whole and len(stated) > 1:
-            return All(tuple(part for part in stated if isinstance(part, Condition)))
+            path = All(tuple(part for part in stated if isinstance(part, Condition)))
+            path.support = {path, *(item for part in path.parts for item in part.support)}
+            return path
         return self.all(stated)
 
     def path(self) -> Truth:

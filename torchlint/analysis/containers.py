@@ -109,7 +109,10 @@ class Items(Value):
             return None
         if self.complete and other.complete and len(self.values) == len(other.values):
             merged = TupleValue(self.values).merge(TupleValue(other.values))
-            return Items(merged.items, True) if isinstance(merged, TupleValue) else None
+            if isinstance(merged, TupleValue):
+                return Items(merged.items, True)
+            if len(self.values) <= _MOST_REMEMBERED:
+                return None
         return self.widen(other)
 
     def widen(self, earlier: Value) -> Value:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from torchlint.analysis.assignment import assign, bind_name
 from torchlint.analysis.conditions import Condition, Truth
 from torchlint.analysis.expressions import condition
-from torchlint.analysis.paths import Arm, Exits, fork
+from torchlint.analysis.paths import Arm, Exits, fork, nothing
 from torchlint.analysis.run import Catcher
 from torchlint.analysis.values import NONE, Const, Unknown, Value
 from torchlint.syntax.bindings import bindings_in
@@ -31,10 +31,10 @@ def _block(run: Run, body: Sequence[ast.stmt]) -> bool:
     return run.execute(body)
 
 
-def _branch(run: Run, truth: Truth, yes: Callable[[], bool], no: Callable[[], bool]) -> bool:
+def _branch(run: Run, truth: Truth, yes: Callable[[], bool], no: Callable[[], bool] | None) -> bool:
     verdict = run.logic.decide(truth)
     if verdict is not None:
-        return yes() if verdict else no()
+        return yes() if verdict else no is None or no()
     site = run.here()
 
     def arm(guard: Truth, body: Callable[[], bool]) -> Arm:
@@ -47,13 +47,15 @@ def _branch(run: Run, truth: Truth, yes: Callable[[], bool], no: Callable[[], bo
 
         return guard, taken
 
-    return fork(run, (arm(truth, yes), arm(run.logic.negate(truth), no))) is not None
+    untrue = run.logic.negate(truth)
+    return fork(run, (arm(truth, yes), arm(untrue, no) if no else (untrue, nothing))) is not None
 
 
 def if_(run: Run, node: ast.If) -> bool:
     truth = condition(run, node.test)
     run.node = node
-    return _branch(run, truth, lambda: _block(run, node.body), lambda: _block(run, node.orelse))
+    otherwise = partial(_block, run, node.orelse) if node.orelse else None
+    return _branch(run, truth, partial(_block, run, node.body), otherwise)
 
 
 def match_(run: Run, node: ast.Match) -> bool:

@@ -115,6 +115,8 @@ def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode
     """Builds it from unknown arguments, and runs the methods that outsiders may call next."""
     with entry(run, "method", steps_for(CLASS_STEPS, cls.node)):
         instance = build(run, cls)
+        for prepare in LIBRARY.instance_preparations:
+            prepare(run, instance)
         source = "".join(cls.body.file.source.lines[cls.node.lineno : cls.node.end_lineno])
         for method in methods:
             is_helper = f"self.{method.name}" in source and method.name != "forward"
@@ -123,8 +125,6 @@ def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode
                 with entry(run, "method", steps_for(CLASS_STEPS, method)):
                     run.entry.spent = built.spent
                     _forget_changing(run, instance, method)
-                    for prepare in LIBRARY.method_preparations:
-                        prepare(run, instance, method.name)
                     _enter_method(run, cls, method, instance)
 
 

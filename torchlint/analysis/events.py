@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -28,9 +29,8 @@ class Event:
 class Named(Event):
     name: str
 
-    @property
-    def topic(self) -> str:
-        return self.name
+    # Read for every event, which a getter in C makes cheap.
+    topic = property(attrgetter("name"))
 
 
 @dataclass(slots=True)

@@ -72,6 +72,7 @@ def escape(run: Run, values: Iterable[Value]) -> None:
             continue
         else:
             seen.add(id(value))
+            direct += [part for part in value.changed_by_use() if isinstance(part, Entity)]
         pending += value.references()
     for entity in direct:
         entity.on_escape(run)

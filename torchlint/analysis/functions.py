@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from types import GeneratorType
@@ -76,18 +76,25 @@ class Function(Static):
         return self if instance is None else BoundMethod(self, instance)
 
     def references(self) -> Iterable[Value]:
+        return self._captured(bindings.names_read)
+
+    def changed_by_use(self) -> Iterable[Value]:
+        return self._captured(bindings.names_filled)
+
+    def _captured(
+        self, names: Callable[[FunctionNode | ast.Lambda], Iterable[str]]
+    ) -> Iterable[Value]:
         scope: Scope | None = self.scope
         while isinstance(scope, Frame):
             slots = scope.slots
-            yield from (slots[name] for name in bindings.names_read(self.node) if name in slots)
+            yield from (slots[name] for name in names(self.node) if name in slots)
             scope = scope.parent
 
     def call(self, call: Call) -> Value:
         run = call.run
         follow, skip = partial(self._follow, call), partial(self._skip, call)
-        result = run.reuse.remembered(
-            self, call, lambda: budgets.follow(run, self, call, follow, skip)
-        )
+        compute = partial(budgets.follow, run, self, call, follow, skip)
+        result = run.reuse.remembered(self, call, compute)
         run.emit(FunctionReturned(self, call, result))
         return result
 
@@ -103,7 +110,7 @@ class Function(Static):
             return call.unfollowed("the call does not fit the function")
         frame = Frame(self.scope.file, self.scope, call.site, run.frame)
         frame.receiver = call.args[0] if call.args else None
-        frame.slots.update(variables.items())
+        frame.slots.update(variables)
         result = self.run_body(run, frame)
         if result is None:
             if _is_abstract(self.node):

@@ -76,8 +76,9 @@ class Model:
         positional = self.signature.positional
         if extra and ("call" in extra or not extra.keys().isdisjoint(positional)):
             return None
-        if not all(name in named for name in self.required):
-            return None
+        for name in self.required:
+            if name not in named:
+                return None
         for name, convert in self.conversions:
             if name in named:
                 converted = convert(call.run, named[name])
@@ -179,8 +180,8 @@ class Library:
         self.recognisers: list[Callable[[Call], Value | None]] = []
         # Ways in which a framework drives a class, such as `forward` and then `backward`.
         self.class_entries: list[Callable[[Run, ClassValue], object]] = []
-        # What a framework may do to an instance between its constructor and the named method.
-        self.method_preparations: list[Callable[[Run, Instance, str], object]] = []
+        # What a framework may do to an instance between its constructor and its methods.
+        self.instance_preparations: list[Callable[[Run, Instance], object]] = []
         self._resolved: dict[str, Value] = {}
 
     def resolve(self, name: str) -> Value:

@@ -14,6 +14,7 @@ from torchlint.analysis.values import (
     NONE,
     Const,
     Entity,
+    Member,
     Unknown,
     Value,
     constant,
@@ -167,6 +168,12 @@ def equal(run: Run, left: Value, right: Value) -> Truth:
         left, right = right, left
     if left == right:
         return True
+    if type(left) is Member:
+        left, right = right, left
+    if type(right) is Member and isinstance(left, Unknown):
+        if type(left) is Member and left.enumeration is right.enumeration:
+            return False
+        return run.logic.test(left, "==", right)
     if type(right) is Const:
         if _is_opaque(left):
             return run.logic.test(_subject(run, left), "==", right.value)

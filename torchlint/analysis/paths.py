@@ -17,6 +17,11 @@ Arm = tuple[Truth, Callable[[], Value | None]]
 """A guard and its code, which gives None if the path does not go on."""
 
 
+def nothing() -> Value:
+    """The code of an empty arm. Half of all forks have one, and it need not run."""
+    return NONE
+
+
 _UNCHANGED: dict[object, Value] = {}
 
 
@@ -42,6 +47,11 @@ def fork(run: Run, arms: Sequence[Arm]) -> Value | None:
     try:
         for index, (guard, arm) in enumerate(arms, 1):
             start = tick()
+            if arm is nothing and outcomes:
+                if len(arms) == 2 and _only_assumes(run, outcomes[0]):
+                    return NONE
+                outcomes.append(Outcome(guard, Snapshot({}, spent[:], start), NONE))
+                continue
             heap.hidden += spent
             run.node = node
             run.logic.assume(guard)
@@ -62,6 +72,11 @@ def fork(run: Run, arms: Sequence[Arm]) -> Value | None:
         run.node = node
     heap.hidden += ended
     return _meet(run, mark, outcomes) if outcomes else None
+
+
+def _only_assumes(run: Run, outcome: Outcome) -> bool:
+    changes = outcome.state.changes
+    return outcome.value is NONE and len(changes) == 1 and run.logic.assumed in changes
 
 
 class Exits:

@@ -28,7 +28,8 @@ from torchlint.syntax.source import Node
 
 T = TypeVar("T")
 Observer = Callable[[Any, "Run"], object]
-Observers = Mapping[type[Event], Mapping[str | None, Sequence[Observer]]]
+Observers = Mapping[type[Event], Mapping[str | None, Sequence[tuple[Observer, object]]]]
+"""By event and topic: each observer, with the owner that `Run.on_answer` is told of."""
 Evaluators = Mapping[type, Callable[["Run", Any], Value]]
 Executors = Mapping[type, Callable[["Run", Any], bool]]
 
@@ -71,6 +72,7 @@ class Run:
         self.finder = finder
         self.options = options
         self.observers = observers
+        self.on_answer: Callable[[Any, Any], None] = lambda owner, answer: None
         self._evaluators = evaluators
         self._executors = executors
         self.library = LIBRARY
@@ -132,8 +134,9 @@ class Run:
     def emit(self, event: Event) -> None:
         by_topic = self.observers.get(type(event))
         if by_topic is not None:
-            for observer in by_topic.get(event.topic) or by_topic.get(None, ()):
-                observer(event, self)
+            for observer, owner in by_topic.get(event.topic) or by_topic.get(None, ()):
+                if answer := observer(event, self):
+                    self.on_answer(owner, answer)
 
     def scratch(self, make: Callable[[], T]) -> T:
         """Memory for one entry point, shared by all its paths. `make` is also its key."""

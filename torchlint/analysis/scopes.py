@@ -171,11 +171,15 @@ class LazyScope(Scope):
         """Runs one of this scope's statements, and gives what it binds to `name`."""
         frame = Frame(self.file, self)
         frame.lazy = True
-        with run.detached(frame):
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                alias = next(a for a in statement.names if bindings.imported_name(a) == name)
-                run.node = alias
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            alias = _aliases(statement)[name]
+            outer = run.frame, run.node
+            run.frame, run.node = frame, alias
+            try:
                 return run.importer.value_of(self.file, statement, alias)
+            finally:
+                run.frame, run.node = outer
+        with run.detached(frame):
             try:
                 run.execute([statement])
             except PathEnded:
@@ -185,6 +189,11 @@ class LazyScope(Scope):
                 # The rest of the module, which does not run, may do anything with it.
                 run.escape(value)
             return value
+
+
+@bindings.per_node
+def _aliases(statement: ast.Import | ast.ImportFrom) -> dict[str, ast.alias]:
+    return {bindings.imported_name(alias): alias for alias in reversed(statement.names)}
 
 
 def _is_parameter(function: bindings.FunctionNode, name: str) -> bool:

@@ -94,6 +94,10 @@ class Value:
         """What code that holds this value can reach."""
         return ()
 
+    def changed_by_use(self) -> Iterable[Value]:
+        """Those references that code changes just by using this value, as a closure's list."""
+        return ()
+
     def size(self) -> Size | None:
         """This value as an integer, if it may be one."""
         return None
@@ -342,6 +346,17 @@ class Unknown(Entity):
 
     def assume_equal(self, run: Run, value: object) -> None:
         """Called on a path where this equals a constant, for unknowns that learn from it."""
+
+
+class Member(Unknown):
+    """A member of an enumeration, which equals no other member of it."""
+
+    __slots__ = ("enumeration",)
+
+    def __init__(self, enumeration: Value) -> None:
+        super().__init__()
+        self.born = 1
+        self.enumeration = enumeration
 
 
 def constant(value: Value, kind: type[Any]) -> Any:

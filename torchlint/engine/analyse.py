@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from torchlint import pytorch
@@ -13,7 +14,7 @@ from torchlint.analysis.events import Event
 from torchlint.analysis.project import Finder, Project
 from torchlint.analysis.run import Observer, Observers, Run
 from torchlint.analysis.sites import Site
-from torchlint.checks.rule import Check, Report, Rule
+from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Finding, Related, Severity
 from torchlint.pytorch.version import Version
 from torchlint.syntax.parse import ParsedFile
@@ -69,36 +70,40 @@ def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[F
     """Each finding with the deepest site of its failure, in whichever file."""
     found: dict[object, tuple[Finding, Site]] = {}
 
-    def observer(rule: Rule, check: Check) -> Observer:
-        def observe(event: Event, run: Run) -> None:
-            for report in check(event, run) or ():
-                run.reuse.spoil()
-                if not (report.raises and run.expects(report.raises)):
-                    finding = _place(file, rule, report, run)
-                    if finding is not None:
-                        key = (rule, finding.span, finding.severity, report.site.node)
-                        found.setdefault(key, (finding, report.site))
+    def keep(rule: Rule | None, reports: Iterable[Report]) -> None:
+        if rule is None:
+            return
+        for report in reports:
+            run.reuse.spoil()
+            if not (report.raises and run.expects(report.raises)):
+                finding = _place(file, rule, report, run)
+                if finding is not None:
+                    key = (rule, finding.span, finding.severity, report.site.node)
+                    found.setdefault(key, (finding, report.site))
 
-        return observe
-
-    subscriptions = [
-        (event, topics, observer(rule, check))
-        for rule in request.rules
-        for event, topics, check in rule.subscriptions
-    ]
-    subscriptions += [(event, (), observe) for event, observe in request.observers]
     pytorch.load()
-    options = {"torch_version": request.torch_version}
-    entries.run_file(entries.start(file, finder, by_topic(subscriptions), options))
+    others = tuple((event, (), observe) for event, observe in request.observers)
+    observers = by_topic(others, request.rules) if others else _of_rules(tuple(request.rules))
+    run = entries.start(file, finder, observers, {"torch_version": request.torch_version})
+    run.on_answer = keep
+    entries.run_file(run)
     return list(found.values())
 
 
-def by_topic(subscriptions: Iterable[tuple[type[Event], Sequence[str], Observer]]) -> Observers:
+@lru_cache(maxsize=8)
+def _of_rules(rules: tuple[Rule, ...]) -> Observers:
+    return by_topic((), rules)
+
+
+def by_topic(
+    subscriptions: Iterable[tuple[type[Event], Sequence[str], Observer]], rules: Iterable[Rule] = ()
+) -> Observers:
     """A topic's list also holds the observers of all topics, so that one lookup finds them."""
-    table: dict[type[Event], dict[str | None, list[Observer]]] = defaultdict(dict)
-    for event, topics, observer in subscriptions:
+    owned = [(each, rule) for rule in rules for each in rule.subscriptions]
+    table: dict[type[Event], dict[str | None, list[tuple[Observer, object]]]] = defaultdict(dict)
+    for (event, topics, observer), owner in (*owned, *((each, None) for each in subscriptions)):
         for topic in topics or (None,):
-            table[event].setdefault(topic, []).append(observer)
+            table[event].setdefault(topic, []).append((observer, owner))
     for observers in table.values():
         for topic, listeners in observers.items():
             listeners += observers.get(None, ()) if topic is not None else ()

@@ -136,16 +136,16 @@ def register_buffer(
     return NONE
 
 
-def _place_anywhere(run: Run, instance: Instance, method: str) -> None:
+def _place_anywhere(run: Run, instance: Instance) -> None:
     """Its user may have moved it, cast it and switched its mode."""
     if is_module(instance):
         device = Device(frozenset(), instance, "the model's device")
         training = Unknown(name="self.training")
         for _, part in walk(run, instance):
             run.heap.write(part, "training", training)
-        cast(run, instance, None)
-        for tensor in _tensors(run, instance):
-            tensor.update(run, device=device)
+            for _, tensor in own_tensors(run, part):
+                dtype = tensor.dtype
+                tensor.update(run, device=device, dtype=None if dtype in FLOATING else dtype)
 
 
-LIBRARY.method_preparations.append(_place_anywhere)
+LIBRARY.instance_preparations.append(_place_anywhere)

@@ -14,7 +14,7 @@ from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.scopes import Frame
-from torchlint.analysis.values import MISSING, NONE, TRUE, Unknown, Value, constant
+from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Unknown, Value, constant
 from torchlint.pytorch.events import ForwardMissing, ModuleCalled, ModuleReturned
 from torchlint.pytorch.names import MODULE_CLASSES
 from torchlint.pytorch.tensor import PARAMETER, Tensor
@@ -54,19 +54,32 @@ def is_module(value: Value) -> TypeGuard[Instance]:
     return isinstance(value, Instance) and MODULE in value.cls.mro
 
 
-def members(run: Run, module: Instance) -> Iterator[tuple[str, Value]]:
-    """Its attributes, and its items if it is a container, on any path."""
-    for name, value in module.attributes(run).items():
-        if name != CHILDREN:
-            yield from ((name, option) for option in options(value))
-        elif isinstance(value, ListValue):
-            for index, item in enumerate(value.content(run).values):
-                yield from ((str(index), option) for option in options(run.resolve(item)))
-        elif isinstance(value, DictValue):
-            keys = [constant(key, str) or "?" for key in value.entries(run)]
-            for index, item in enumerate(value.all_values(run)):
-                key = keys[index] if index < len(keys) else "?"
-                yield from ((key, option) for option in options(item))
+def members(run: Run, module: Instance) -> list[tuple[str, Value]]:
+    """Its attributes, and its items if it is a container, on any path. Constants are left out."""
+    found: list[tuple[str, Value]] = []
+    for name, value in list(module.slots.items()):
+        kind = type(value)
+        if kind is Const or type(name) is not str:
+            continue
+        if kind is Instance or kind is Tensor:
+            found.append((name, value))
+        elif name == CHILDREN:
+            found += _items(run, run.resolve(value))
+        else:
+            found += [(name, option) for option in options(run.resolve(value))]
+    return found
+
+
+def _items(run: Run, children: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(children, ListValue):
+        for index, item in enumerate(children.content(run).values):
+            for option in options(run.resolve(item)):
+                yield str(index), option
+    elif isinstance(children, DictValue):
+        keys = [constant(key, str) or "?" for key in children.entries(run)]
+        for index, item in enumerate(children.all_values(run)):
+            for option in options(item):
+                yield keys[index] if index < len(keys) else "?", option
 
 
 def walk(run: Run, module: Instance) -> Iterator[tuple[str, Instance]]:
@@ -86,9 +99,11 @@ def walk(run: Run, module: Instance) -> Iterator[tuple[str, Instance]]:
 
 def own_tensors(run: Run, module: Instance) -> Iterator[tuple[str, Tensor]]:
     """The parameters and buffers of this module alone."""
-    buffers = frozenset[str]().union(*BUFFERS.possible(run, module))
+    buffers = BUFFERS.possible(run, module)
     for name, value in members(run, module):
-        if isinstance(value, Tensor) and (value.cls is PARAMETER or name in buffers):
+        if isinstance(value, Tensor) and (
+            value.cls is PARAMETER or any(name in names for names in buffers)
+        ):
             yield name, value
 
 

@@ -199,3 +199,16 @@ def yields(function: FunctionNode) -> bool:
         if not isinstance(node, (*_DEFINITIONS, ast.Lambda)):
             pending += ast.iter_child_nodes(node)
     return False
+
+
+@per_node
+def names_filled(function: FunctionNode | ast.Lambda) -> list[str]:
+    """The names whose list or dictionary a function changes: `found.append(x)`, `seen[key] = x`."""
+    names: dict[str, None] = {}
+    for node in ast.walk(function):
+        match node:
+            case ast.Attribute(ast.Name(name), method) if method in _MUTATORS:
+                names[name] = None
+            case ast.Subscript(ast.Name(name), _, ast.Store() | ast.Del()):
+                names[name] = None
+    return list(names)
