@@ -15,6 +15,7 @@ from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.version import is_at_least
 from torchlint.pytorch.vision import catalogue
+from torchlint.syntax.bindings import bindings
 
 rule = Rule(
     __name__,
@@ -114,7 +115,11 @@ def named(event: ExternalUsed, run: Run) -> Iterator[Report]:
 @rule.on(ExternalCalled, *_DEPRECATED)
 def called_by_imported_name(event: ExternalCalled, run: Run) -> Iterator[Report]:
     callee = event.call.callee
-    if isinstance(callee.node, ast.Name) and event.name.endswith(f".{callee.node.id}"):
+    if not isinstance(callee.node, ast.Name):
+        return
+    binders = bindings(run.file.tree).get(callee.node.id, ())
+    is_renamed = any(isinstance(statement, ast.ImportFrom) for statement in binders)
+    if is_renamed or event.name.endswith(f".{callee.node.id}"):
         change = _DEPRECATED[event.name]
         # Scripts assign a typed constructor to its own name, and that line is reported.
         if change.instead != "torch.tensor":

@@ -206,6 +206,10 @@ def _drive(run: Run, cls: ClassValue) -> None:
     if near is None:
         return
     is_followed = bool(forward) and all(m.is_plain for m in (forward, setup) if m)
+    if backward is None and jvp is None:
+        # A subclass may add them.
+        with entry(run, "function", steps_for(CLASS_STEPS, cls.node)):
+            _run_forward(run, forward, setup, near, new_context(cls.site, is_followed=False))
     for method, saver in ((backward, "save_for_backward"), (jvp, "save_for_forward")):
         if method is None:
             continue

@@ -125,7 +125,7 @@ def recur(
         else:
             if state is not None:
                 require_size(run, state, -1, width, "a state whose last dimension is")
-            final = weight.like(shape=None, tail=(width,), dtype=output.dtype)
+            final = weight.like(shape=None, tail=(sizes.fresh(), width), dtype=output.dtype)
         finals.append(final)
     return Outputs((output, _pair(call, finals)), origin=call.site)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.library import External, Handler
 from torchlint.analysis.values import FALSE, NONE, Const, Value, constant
@@ -132,6 +133,13 @@ def load_text(
     skiprows: Value = NONE,
 ) -> Value:
     return _array(None, _dtype(dtype, None if "dtype" in call.keywords else "float64"))
+
+
+@operation("numpy.frombuffer", "numpy.fromfile")
+def load_bytes(call: Call, source: Value, dtype: Value = NONE) -> Value:
+    kind = _dtype(dtype, "float64")
+    # A structured dtype may add dimensions.
+    return _array((sizes.fresh(),) if kind else None, kind)
 
 
 @operation("numpy.ndarray.astype")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
@@ -143,6 +144,15 @@ def _select(run: Run, input: Tensor, old: Shape, indices: Sequence[Value]) -> Te
     return input.resized(shape, strides=stored(tuple(shape), strides))
 
 
+def _untouched(tail: Shape, indices: Sequence[Value]) -> Shape:
+    """The last sizes that subscripts from the front leave alone, whatever the rank is."""
+    if _ELLIPSIS in indices:
+        return ()
+    whole = len(list(takewhile(lambda index: index == _EVERYTHING, reversed(indices))))
+    kept = whole + max(len(tail) - sum(map(_axes_used, indices)), 0)
+    return tail[-kept:] if kept else ()
+
+
 def indexed(run: Run, input: Tensor, subscript: Value) -> Tensor:
     items = subscript.items if isinstance(subscript, TupleValue) else (subscript,)
     read = [_as_index(run, item) for item in items]
@@ -157,7 +167,7 @@ def indexed(run: Run, input: Tensor, subscript: Value) -> Tensor:
     old = input.trailing
     if input.shape is None:
         if indices[:1] != [_ELLIPSIS]:
-            return input.like(shape=None)
+            return input.like(shape=None, tail=_untouched(old, indices))
         old = (*(sizes.fresh() for _ in range(used - len(old))), *old)
     elif used > len(old):
         raise Failure(

@@ -13,6 +13,7 @@ from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, Const, Value, constant
 from torchlint.pytorch.dtypes import promote
 from torchlint.pytorch.failures import Failure, conflict, show
+from torchlint.pytorch.layers.inputs import ancestry
 from torchlint.pytorch.operations import operation
 from torchlint.pytorch.operators.arguments import (
     is_number,
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 
 _FIRST = Const(0)
 _MOST_PIECES = 64
+# Not in 1-D, where code does join unbatched signals along their length.
+_BATCHED_RANKS = {"conv2d": 4, "conv_transpose2d": 4, "conv3d": 5, "conv_transpose3d": 5}
 
 
 def _parts(run: Run, tensors: Value) -> tuple[list[Tensor], bool]:
@@ -87,6 +90,23 @@ def _partly_known() -> Tensor:
     return result
 
 
+def _assume_batches(run: Run, parts: Sequence[Tensor]) -> None:
+    """Feature maps that are joined along dimension 1 have their channels there."""
+    ranks = [_batched_rank(part) for part in parts]
+    if ranks[0] and len(set(ranks)) == 1:
+        for part in parts:
+            part.assume_rank(run, ranks[0])
+
+
+def _batched_rank(tensor: Tensor) -> int | None:
+    for earlier in ancestry(tensor):
+        if earlier.rank is not None or len(earlier.trailing) != len(tensor.trailing):
+            break
+        if earlier.producer and earlier.producer.name in _BATCHED_RANKS:
+            return _BATCHED_RANKS[earlier.producer.name]
+    return None
+
+
 @operation("torch.cat", "torch.concat", "torch.concatenate")
 def cat(call: Call, tensors: Value, dim: Value = _FIRST) -> Tensor:
     parts, complete = _parts(call.run, tensors)
@@ -94,6 +114,8 @@ def cat(call: Call, tensors: Value, dim: Value = _FIRST) -> Tensor:
         return _partly_known()
     # An empty vector joins with anything.
     filled = [part for part in parts if part.shape != (0,)] or parts[:1]
+    if dim == Const(1) and all(part.rank is None for part in filled):
+        _assume_batches(call.run, filled)
     ranked = [part for part in filled if part.shape is not None]
     if scalar := next((part for part in ranked if part.shape == ()), None):
         raise Failure("cannot join a tensor without dimensions", scalar, help="use `torch.stack`")
