@@ -30,6 +30,9 @@ def explain(
     failure, layer = event.failure, event.layer
     if failure.tensors and _is_dispatched(run, failure.tensors):
         return
+    if run.alternatives and run.branches and run.entry.kind != "module":
+        # One option built the layer and another chose the branch: they may never go together.
+        return
     message = f"`{subject(event)}` {failure.message}"
     doubts = [failure.doubt] if failure.doubt else []
     if defaults := _defaults(failure.sizes):

@@ -18,7 +18,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
-from torchlint.analysis.values import NONE, TRUE, Unknown, Value, constant, is_number, tick
+from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant, is_number, tick
 from torchlint.pytorch.autocast import autocast_enabled
 from torchlint.pytorch.autograd.overwrites import record_overwrite
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
@@ -111,7 +111,12 @@ class Operation(NativeFunction):
 
     def _inplace_argument(self, call: Call) -> Value:
         names = self.model.signature.positional
-        return call.argument(names.index("inplace"), "inplace") if "inplace" in names else NONE
+        if "inplace" not in names:
+            return NONE
+        # Dropout at a rate of 0 writes nothing.
+        if "p" in names and not constant(call.argument(1, "p", Const(0.5)), float):
+            return NONE
+        return call.argument(names.index("inplace"), "inplace")
 
     def _normalised(self, call: Call) -> Call:
         """With torch's own keywords for NumPy's, and unknown star arguments as one open list."""
