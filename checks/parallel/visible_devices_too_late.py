@@ -57,6 +57,10 @@ class _Uses(dict[object, tuple[Site, Assumptions]]):
     """The first use of CUDA under each set of conditions."""
 
 
+class _Settings(set[object]):
+    """The statements that have set the variable. A helper that runs again repeats its choice."""
+
+
 class _Late(list[Report]):
     """They wait for the end, since a child that is started later does read the variable."""
 
@@ -80,6 +84,8 @@ def asked(event: ExternalCalled, run: Run) -> None:
 
 @rule.on(VariableSet, _NAME)
 def assigned(event: VariableSet, run: Run) -> None:
+    if run.node in run.scratch(_Settings):
+        return
     path = assumptions(run)
     has_gpu = run.decide(run.derived("torch.cuda.is_available", ()))
     if has_gpu is False or event.value is variable(run, Const(_NAME)):
@@ -95,6 +101,8 @@ def assigned(event: VariableSet, run: Run) -> None:
                 )
             )
             return
+    if not run.loops:
+        run.scratch(_Settings).add(run.node)
 
 
 @rule.on(ExternalCalled, *_START_A_CHILD)

@@ -99,6 +99,9 @@ class Importer:
             module = self._find(file, statement.module or "", statement.level)
             if isinstance(module, ModuleValue):
                 value = module.member(self._run, name)
+                # It took the name from this very file, so an earlier star import defines it.
+                if type(value) is Imported and value.module.path == file.source.path:
+                    continue
             elif isinstance(module, External):
                 value = LIBRARY.values.get(LIBRARY.canonical(f"{module.name}.{name}"), MISSING)
             else:

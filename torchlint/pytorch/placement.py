@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from torchlint.pytorch.devices import CPU, INPUT_LABEL, Device
+from torchlint.analysis.values import Const
+from torchlint.pytorch.devices import CPU, CUDA, INPUT_LABEL, Device
 from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.tensor import Tensor
 
@@ -19,6 +21,7 @@ _FACTORIES = frozenset(
 )
 _FOLLOWS_THE_MODEL = (INPUT_LABEL, "the model's device")
 _DEVICE_WORDS = ("cuda", "cpu", "gpu", "device")
+_ASKS_A_TENSOR = re.compile(r"\.is_cuda\b|\.device\.type\b|\.get_device\(")
 _LONGEST_ANCESTRY = 12
 
 
@@ -71,16 +74,27 @@ def check_pair(run: Run, a: Tensor, b: Tensor) -> None:
 
 def on_this_path(run: Run, device: Device | None) -> Device | None:
     """A device that was chosen by a condition, without the choices that the path rules out."""
-    if device is None or not isinstance(device.key, frozenset):
+    if device is None or (len(device.kinds) < 2 and not isinstance(device.key, frozenset)):
         return device
+    if not isinstance(device.key, frozenset):
+        is_cuda = run.logic.decide(run.equal(device.attribute(run, "type"), Const("cuda")))
+        return CPU if is_cuda is False and device.kinds == CPU.kinds | CUDA.kinds else device
     possible = [option for guard, option in device.key if run.logic.decide(guard) is not False]
     return possible[0] if len(possible) == 1 else device
 
 
 def branches_on_device(run: Run) -> bool:
     """Whether a test that leads here may have ruled the GPU out."""
-    tests = (site.source.segment(getattr(site.node, "test", site.node)) for site, _ in run.branches)
-    return any(word in test.lower() for test in tests for word in _DEVICE_WORDS)
+    return any(word in test.lower() for test in _tests(run) for word in _DEVICE_WORDS)
+
+
+def follows_a_tensor(run: Run) -> bool:
+    """Whether the nearest test asks where some tensor is, as in `if x.is_cuda`."""
+    return any(_ASKS_A_TENSOR.search(test) for test in _tests(run)[-1:])
+
+
+def _tests(run: Run) -> list[str]:
+    return [site.source.segment(getattr(site.node, "test", site.node)) for site, _ in run.branches]
 
 
 def factory_of(tensor: Tensor) -> Tensor | None:

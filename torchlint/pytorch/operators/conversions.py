@@ -9,7 +9,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options as alternatives
 from torchlint.analysis.containers import ListValue
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import FALSE, NONE, TRUE, Unknown, Value
+from torchlint.analysis.values import FALSE, NONE, TRUE, Unknown, Value, tick
 from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
 from torchlint.pytorch.dtypes import ALIASES, DType, dtype_named
 from torchlint.pytorch.failures import Failure, conflict
@@ -17,7 +17,7 @@ from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.operations import Operation, operation
 from torchlint.pytorch.operators import creation
 from torchlint.pytorch.operators.layout import preserved
-from torchlint.pytorch.placement import branches_on_device, on_this_path
+from torchlint.pytorch.placement import branches_on_device, follows_a_tensor, on_this_path
 from torchlint.pytorch.tensor import NDARRAY, Tensor, as_tensor, tensor_property
 
 if TYPE_CHECKING:
@@ -95,6 +95,9 @@ def _is_named(value: Value, attribute: str) -> bool:
 
 @operation("Tensor.cuda", same_device=False)
 def cuda(call: Call, input: Tensor, device: Value = NONE, *args: Value, **options: Value) -> Value:
+    if follows_a_tensor(call.run):
+        # It goes where the other is, which says nothing of whether that is ever a GPU.
+        return _moved(input, Device(frozenset(), ("follower", tick())))
     index = as_device(device)
     return _moved(input, CUDA if index is None else Device(CUDA.kinds, index.key))
 
