@@ -10,7 +10,6 @@ from torchlint.pytorch.autograd.graph import is_born_a_leaf
 from torchlint.pytorch.autograd.overwrites import Overwrite, overwrites
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.module_parts import AnyParameter
-from torchlint.pytorch.modules import is_module, known_parameters
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.syntax.bindings import statements
 
@@ -112,8 +111,7 @@ def _are_trained(run: Run, parameter: Tensor, site: Site) -> bool:
     """Whether it stands for the parameters that a loop goes through, and they require gradients."""
     if not isinstance(parameter, AnyParameter):
         return False
-    known = [p for o in parameter.owners if is_module(o) for p in known_parameters(run, o)]
-    if known and all(each.requires_grad for each in known):
+    if parameter.all_require_grad(run):
         return True
     return bool(_READS_GRADIENT.search(site.source.segment(site.node)))
 

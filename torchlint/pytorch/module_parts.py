@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
+from torchlint.analysis.assignment import store_attribute
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.library import LIBRARY, unknown_method
-from torchlint.analysis.values import TRUE, Const, Elements, Entity, Unknown, Value
+from torchlint.analysis.values import TRUE, Const, Elements, Entity, Unknown, Value, constant
+from torchlint.pytorch.layers.inputs import ancestry
 from torchlint.pytorch.modules import (
     CHILDREN,
     HAS_UNSEEN_PARTS,
@@ -25,6 +27,8 @@ from torchlint.pytorch.tensor import PARAMETER, Changes, Tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
+
+_RESIZING = frozenset({"getitem", "index_select", "narrow", "sum", "mean", "cat", "repeat"})
 
 
 class AnyParameter(Tensor):
@@ -49,10 +53,33 @@ class AnyParameter(Tensor):
             if isinstance(owner, Opaque):
                 run.escape(owner)
 
+    def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        super().set_attribute(run, name, value)
+        if name == "data":
+            self.forget(run, shape=isinstance(value, Tensor) and _is_resized(value))
+
+    def forget(self, run: Run, *, shape: bool) -> None:
+        """Some of the parameters get other content, which may be of another shape too."""
+        self.update(run, dtype=None, device=None)
+        for parameter in self.known(run) if shape else ():
+            parameter.update(run, shape=None)
+
+    def known(self, run: Run) -> list[Tensor]:
+        """Those that it is known to stand for. There may be more."""
+        return [p for o in self.owners if is_module(o) for p in known_parameters(run, o)]
+
+    def all_require_grad(self, run: Run) -> bool:
+        known = self.known(run)
+        return bool(known) and all(parameter.requires_grad for parameter in known)
+
     def merge(self, other: Value) -> Value | None:
         if not isinstance(other, AnyParameter):
             return None
         return AnyParameter(tuple(dict.fromkeys(self.owners + other.owners)))
+
+
+def _is_resized(tensor: Tensor) -> bool:
+    return any(t.producer and t.producer.name in _RESIZING for t in ancestry(tensor))
 
 
 class Parameters(Entity):
@@ -136,8 +163,33 @@ class AnySubmodule(Opaque):
 
     __slots__ = ()
 
+    def attribute(self, run: Run, name: str) -> Value:
+        return AnyParameter((self.instance,)) if name == "weight" else super().attribute(run, name)
+
     def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        if name == "weight":
+            AnyParameter((self.instance,)).forget(run, shape=True)
         run.escape(self, value)
+
+
+class _Registry(Opaque):
+    """A module's `_modules`. Storing an item in it sets the attribute."""
+
+    __slots__ = ()
+
+    def set_item(self, run: Run, index: Value, value: Value) -> None:
+        if (name := constant(index, str)) is None:
+            run.escape(self, value)
+        else:
+            store_attribute(run, self.instance, name, value)
+
+
+class _RegistryProperty(Value):
+    def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
+        return _Registry(instance) if isinstance(instance, Instance) else Unknown()
+
+
+MODULE.members["_modules"] = _RegistryProperty()
 
 
 @dataclass(frozen=True, slots=True)

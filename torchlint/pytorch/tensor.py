@@ -146,7 +146,10 @@ class Tensor(Entity):
             return State(state.shape, tail=state.tail)
         if _PASSED in self.slots or self.cls is NDARRAY:
             return state
-        return state._replace(device=None, dtype=None if state.dtype in FLOATING else state.dtype)
+        # It may also have detached a state that the model carries.
+        dtype = None if state.dtype in FLOATING else state.dtype
+        tracked = False if state.requires_grad is False else None
+        return state._replace(device=None, dtype=dtype, requires_grad=tracked)
 
     @property
     def shape(self) -> Shape | None:

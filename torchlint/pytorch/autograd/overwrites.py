@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 # In-place by name, though they leave the elements alone.
 _BOOKKEEPING = frozenset({"requires_grad", "share_memory", "rename", "apply"})
+# Their result may share its first input's memory.
+_VIEWS = frozenset(
+    {"getitem", "view", "view_as", "reshape", "flatten", "squeeze", "unsqueeze", "narrow", "select"}
+    | {"transpose", "permute", "t", "T", "diagonal", "split", "chunk", "unbind"}
+)
 _MOST_REMEMBERED = 16
 
 
@@ -48,3 +53,14 @@ def record_overwrite(run: Run, site: Site, name: str, inputs: tuple[Tensor, ...]
         earlier = earlier if len(earlier) < _MOST_REMEMBERED else (None,)
         change = Overwrite(name, inputs, site, tick(), target.requires_grad, grad_enabled(run))
         _OVERWRITES.set(run, target, (*earlier, change))
+        _write_through(run, target)
+
+
+def _write_through(run: Run, view: Tensor) -> None:
+    """What is written to a view reaches its base, and so does the graph behind it."""
+    while (producer := view.producer) and producer.name in _VIEWS and producer.inputs:
+        view = producer.inputs[0]
+        if view.state.largest is not None:
+            view.update(run, largest=None)
+        if view.requires_grad is False and grad_enabled(run) is not False:
+            view.update(run, requires_grad=None)

@@ -34,11 +34,14 @@ def _children(run: Run, container: Instance) -> Value:
 def _in_order(run: Run, container: Instance) -> Items:
     """A Sequential also runs the layers that were set on it by name, after those it was given."""
     listed = members(run, _children(run, container))
+    values, named = list(listed.values), container.attributes(run)
+    # A position is also a name, as in `setattr(layers, "0", layer)`.
+    for name in [name for name in named if name.isdecimal() and int(name) < len(values)]:
+        values[int(name)] = run.present(named.pop(name), Unknown)
     if SEQUENTIAL not in container.cls.mro:
-        return listed
-    values = list(listed.values)
+        return Items(tuple(values), listed.complete)
     complete = listed.complete and HAS_UNSEEN_PARTS.certain(run, container) is False
-    for name, value in container.attributes(run).items():
+    for name, value in named.items():
         kinds = options(value)
         if name not in (CHILDREN, "training") and any(_may_be_module(kind) for kind in kinds):
             values.append(value)
@@ -146,6 +149,8 @@ def _flatten(call: Call, self: Instance) -> ListValue:
 
 def set_item(call: Call, self: Instance, index: Value, module: Value) -> Value:
     _flatten(call, self).set_item(call.run, index, module)
+    if (name := str(constant(index, int))) in self.slots:
+        call.run.heap.write(self, name, module)
     return NONE
 
 

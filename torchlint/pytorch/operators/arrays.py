@@ -147,6 +147,12 @@ def astype(call: Call, input: Tensor, dtype: Value, *, copy: Value = NONE) -> Va
     return input.like(dtype=_dtype(dtype, None))
 
 
+@operation("numpy.ndarray.resize")
+def resize(call: Call, input: Tensor, *shape: Value, refcheck: Value = NONE) -> Value:
+    input.update(call.run, shape=read_sizes(call.run, shape))
+    return NONE
+
+
 def _register_cast(name: str) -> None:
     @operation(f"numpy.{name}")
     def cast(call: Call, value: Value) -> Value | None:

@@ -17,6 +17,7 @@ from torchlint.analysis.functions import Function
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import MISSING, NONE, Const, Elements, Entity, Unknown, Value
+from torchlint.pytorch.grad_mode import GRAD_ENABLED, InMode, Mode
 from torchlint.pytorch.module_parts import AnyParameter, Parameters, parameter_owners
 from torchlint.pytorch.modules import MODULE
 from torchlint.pytorch.tensor import Tensor
@@ -244,7 +245,9 @@ class OverriddenMethod(Value):
 
 @OPTIMIZER.method("step")
 def step_method(call: Call, self: Entity, closure: Value = NONE, **options: Value) -> Value:
-    loss = Unknown() if closure == NONE else closure.call(call.only())
+    # torch turns gradients on for the closure.
+    evaluate = InMode(Mode(GRAD_ENABLED, True), closure)
+    loss = Unknown() if closure == NONE else evaluate.call(call.only())
     step(call, self)
     return loss
 
