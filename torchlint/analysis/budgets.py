@@ -75,7 +75,7 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     if file not in unrelated:
         is_logging = file.source.path.stem in ("logging", "logger")
         unrelated[file] = is_logging or not run.library.is_mentioned_in(file.source.text)
-    if run.entry.kind == "module":
+    if run.entry.kind == "module" and _may_be_script(run.file):
         # A script's configuration lives in such files too.
         return _HELPER if unrelated[file] else None
     is_framework = len(file.source.text) > _FRAMEWORK_CHARACTERS and function.name != "forward"
@@ -84,6 +84,15 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     if is_model:
         return _MODEL if call.more_keywords or any(type(a) is Unknown for a in given) else None
     return _HELPER if call.more_keywords or not _is_constant(call) else None
+
+
+def _may_be_script(file: ParsedFile) -> bool:
+    return not _imports_relatively(file.tree) or "__main__" in file.source.text
+
+
+@bindings.per_node
+def _imports_relatively(tree: ast.Module) -> bool:
+    return any(isinstance(node, ast.ImportFrom) and node.level for node in tree.body)
 
 
 def _length(function: Function) -> int:
