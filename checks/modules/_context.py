@@ -46,3 +46,22 @@ def conditions_since(run: Run, outermost: Frame) -> Iterator[str]:
         if frame is outermost:
             return
         site = frame.caller
+
+
+def holds(owner: Value, wanted: Value) -> bool:
+    """Whether a value can be reached from its owner, through any attributes and containers."""
+    pending, seen = [owner], set()
+    while pending:
+        value = pending.pop()
+        if value is wanted:
+            return True
+        if id(value) not in seen:
+            seen.add(id(value))
+            pending += value.references()
+    return False
+
+
+def running_code(run: Run) -> str:
+    """The text of the function that is running, or of the file at the top level."""
+    source, function = run.frame.file.source, run.frame.function
+    return source.segment(function.node) if function else source.text

@@ -13,6 +13,7 @@ from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.events import ModeSet, ModuleCalled
 from torchlint.pytorch.modules import is_module, layer, walk
+from torchlint.syntax.bindings import bindings
 
 rule = Rule(
     __name__,
@@ -67,13 +68,23 @@ def _unguarded_forward(run: Run, call: Call, rate: Value) -> Frame | None:
         return None
     if any("train" in test for test in conditions_since(run, forward)):
         return None
-    if "train" in call.site.source.segment(call.site.node).rpartition(call.callee.text)[2]:
+    if any("train" in code for code in _behind_arguments(run, call)):
         return None
     mode = forward.receiver.attribute(run, "training")
     if mode != TRUE:
         return None if isinstance(mode, Unknown) and run.decide(mode) else forward
     # On a model known to be training, a rate chosen by the mode looks like any other.
     return None if _reads_mode_into_variable(run, forward) else forward
+
+
+def _behind_arguments(run: Run, call: Call) -> Iterator[str]:
+    """The code of the arguments, and of the statements that give a variable for the rate."""
+    source, node, function = call.site.source, call.site.node, run.frame.function
+    yield source.segment(node).rpartition(call.callee.text)[2]
+    if isinstance(node, ast.Call) and function and not isinstance(function.node, ast.Lambda):
+        named = (keyword.value for keyword in node.keywords if keyword.arg in ("p", "dropout_p"))
+        for rate in (*node.args[1:][-1:], *named):
+            yield from map(source.segment, bindings(function.node).get(getattr(rate, "id", ""), ()))
 
 
 def _reads_mode_into_variable(run: Run, forward: Frame) -> bool:

@@ -1,7 +1,10 @@
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
+from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.events import (
     AttributeRead,
     AttributeStored,
@@ -12,16 +15,21 @@ from torchlint.analysis.events import (
 from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
+from torchlint.analysis.scopes import Frame
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Entity, Value
-from torchlint.checks.modules._context import conditions_since, running_forward, short_name
+from torchlint.analysis.values import FALSE, NONE, TRUE, Const, Entity, Unknown, Value
+from torchlint.checks.modules._context import conditions_since, holds, running_forward, short_name
 from torchlint.checks.modules._move_to_init import move_to_init
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Fix, Severity
-from torchlint.pytorch.module_parts import ParametersConsumed
+from torchlint.pytorch.autograd.backward import GradCalled
+from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.module_parts import ParametersConsumed, parameter_owners
 from torchlint.pytorch.modules import is_module, own_tensors, walk
 from torchlint.pytorch.state_dicts import StateDictLoaded
 from torchlint.pytorch.tensor import PARAMETER, Tensor
+from torchlint.pytorch.training.optimizers import ParametersGiven
+from torchlint.syntax.bindings import attributes_assigned
 
 rule = Rule(
     __name__,
@@ -78,6 +86,9 @@ rule = Rule(
     """,
 )
 
+_TESTS_OPTION = re.compile(r"""(?:not )?self\.(\w+)(?: *[=!<>]=? *(?:\d+|"\w*"|'\w*'))?""")
+_ASKS_ABOUT_IT = re.compile(r"\.(shape|size|device|dtype)\b")
+_TABLES = ("Embedding", "EmbeddingBag")
 _RANDOM = (
     "uniform_",
     "normal_",
@@ -114,13 +125,36 @@ _PART_OF: Fact[_Built | None] = Fact(None)
 
 def _note(run: Run, value: Entity, kind: str, site: Site, parts: list[Entity]) -> None:
     forward = running_forward(run)
-    if forward is not None:
-        is_guarded = any(test != "self.training" for test in conditions_since(run, forward))
+    if forward is not None and not any(map(_is_cached, run.frames())):
+        is_guarded = any(_may_change(run, forward, test) for test in conditions_since(run, forward))
         fix = move_to_init(run, forward, site, kind)
         built = _Built(value, kind, site, forward.receiver, is_guarded, fix)
-        run.scratch(_AllBuilt).append(built)
+        built.is_stored = any(frame.redirected for frame in run.frames())
+        # A model from a library stands for the layers that the same call has built inside it.
+        every = run.scratch(_AllBuilt)
+        every[:] = [b for b in every if b.site.node is not site.node or b.value.born < value.born]
+        every.append(built)
         for part in parts:
             _PART_OF.set(run, part, built)
+
+
+def _is_cached(frame: Frame) -> bool:
+    decorators = getattr(frame.function and frame.function.node, "decorator_list", ())
+    return any("cache" in frame.file.source.segment(decorator) for decorator in decorators)
+
+
+def _may_change(run: Run, forward: Frame, test: str) -> bool:
+    """Whether a test may hold at the first call alone. One of an option holds at every call."""
+    option, module = _TESTS_OPTION.fullmatch(test), forward.receiver
+    if option is None or not isinstance(module, Instance):
+        return True
+    if option[1] == "training":
+        return False
+    classes = (cls for cls in module.cls.mro if isinstance(cls, ClassValue))
+    later = (method for cls in classes for method in cls.methods() if method.name != "__init__")
+    value = module.slots.get(option[1], NONE)
+    is_plain = value != NONE and isinstance(value, Const | Unknown)
+    return not is_plain or any(option[1] in attributes_assigned(method) for method in later)
 
 
 def _built_with(run: Run, value: Value) -> list[_Built]:
@@ -142,6 +176,12 @@ def layer_built(event: Constructed, run: Run) -> None:
         ]
         if weights:
             _note(run, layer, short_name(layer), event.call.site, [*parts, *weights])
+            _set_managed(run, layer, _is_pretrained(layer, event.call))
+
+
+def _is_pretrained(layer: Instance, call: Call) -> bool:
+    weights = call.argument(0, "weights", call.argument(None, "pretrained"))
+    return layer.cls.name.startswith("torchvision.models.") and weights not in (NONE, FALSE)
 
 
 def _is_trainable(parameter: Tensor) -> bool:
@@ -159,24 +199,62 @@ def _set_managed(run: Run, value: Value, is_managed: bool = True) -> None:
         built.is_managed = is_managed
 
 
-@rule.on(AttributeRead, "weight", "running_mean")
+@rule.on(AttributeRead, "weight", "running_mean", "grad")
 def weight_read(event: AttributeRead, run: Run) -> None:
-    _set_managed(run, event.owner)
+    if _AllBuilt in run.entry.scratch:
+        source = run.frame.file.source
+        end = source.extent(run.node)[1]
+        if not _ASKS_ABOUT_IT.match(source.line(end.row), end.column - 1):
+            _set_managed(run, event.owner)
 
 
 @rule.on(ExternalCalled, *(f"torch.nn.init.{name}" for name in _RANDOM))
 def weight_randomised(event: ExternalCalled, run: Run) -> None:
-    _set_managed(run, event.call.argument(0, "tensor"), False)
+    _randomise(run, event.call.argument(0, "tensor"))
+
+
+@rule.on(OperationApplied, "normal", "uniform")
+def weight_drawn(event: OperationApplied, run: Run) -> None:
+    if event.in_place and event.inputs:
+        _randomise(run, event.inputs[0])
+
+
+def _randomise(run: Run, tensor: Value) -> None:
+    if isinstance(tensor, Tensor) and tensor.producer and tensor.producer.name == "data":
+        tensor = tensor.producer.inputs[0]
+    _set_managed(run, tensor, False)
+
+
+@rule.on(ExternalCalled, *(f"torch.nn.{name}.from_pretrained" for name in _TABLES))
+def table_given(event: ExternalCalled, run: Run) -> None:
+    if run.decide(event.call.argument(2, "freeze", TRUE)) is not False:
+        _set_managed(run, event.result)
+
+
+def _manage_whole(run: Run, *owners: Value) -> None:
+    for owner in owners if _AllBuilt in run.entry.scratch else ():
+        for _, part in walk(run, owner) if is_module(owner) else (("", owner),):
+            _set_managed(run, part)
 
 
 @rule.on(StateDictLoaded)
 def weights_loaded(event: StateDictLoaded, run: Run) -> None:
-    _set_managed(run, event.target)
+    _manage_whole(run, event.target)
+
+
+@rule.on(ParametersGiven)
+def weights_optimized(event: ParametersGiven, run: Run) -> None:
+    _manage_whole(run, *event.owners)
+
+
+@rule.on(GradCalled)
+def differentiated(event: GradCalled, run: Run) -> None:
+    _manage_whole(run, *parameter_owners(run, event.inputs))
 
 
 @rule.on(ParametersConsumed)
 def weights_listed(event: ParametersConsumed, run: Run) -> None:
-    _set_managed(run, event.parameters.owner)
+    _manage_whole(run, event.parameters.owner)
 
 
 @rule.on(AttributeStored)
@@ -209,10 +287,4 @@ def report(event: EntryFinished, run: Run) -> Iterator[Report]:
 def _is_kept(built: _Built) -> bool:
     if built.is_stored or has_escaped(built.value):
         return True
-    pending, seen = [built.owner] if built.owner else [], set()
-    while pending:
-        value = pending.pop()
-        if id(value) not in seen:
-            seen.add(id(value))
-            pending += value.references()
-    return id(built.value) in seen
+    return built.owner is not None and holds(built.owner, built.value)

@@ -1,10 +1,12 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeRead, ExternalCalled
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import Entity, constant
+from torchlint.analysis.values import NONE, Entity, Unknown, Value, constant
+from torchlint.checks.modules._context import running_code
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.modules import is_module
@@ -61,6 +63,7 @@ _OF_MODELS = (
     "children",
 )
 _IS_PATH = Fact(False)
+_TESTS_TYPE = re.compile(r"\b(isinstance|type)\(")
 
 
 @rule.on(ExternalCalled, "os.path.join", "pathlib.Path")
@@ -69,11 +72,19 @@ def path_made(event: ExternalCalled, run: Run) -> None:
         _IS_PATH.set(run, event.result, True)
 
 
+def _is_path(run: Run, state: Value) -> bool:
+    if not isinstance(state, Unknown):
+        return constant(state, str) is not None
+    is_option = constant(state.likely or NONE, str) is not None
+    is_text = isinstance(state, Text) or is_option or _IS_PATH.certain(run, state)
+    # A test of its type is not decided, so this may be the branch for a dictionary.
+    return bool(is_text) and not _TESTS_TYPE.search(running_code(run))
+
+
 @rule.on(StateDictLoaded)
 def wrong_argument(event: StateDictLoaded, run: Run) -> Iterator[Report]:
     state = event.state
-    is_path = isinstance(state, Text) or constant(state, str) is not None
-    if is_path or (isinstance(state, Entity) and _IS_PATH.certain(run, state)):
+    if _is_path(run, state):
         given, remedy = "a path", "read the file first: `load_state_dict(torch.load(path))`"
     elif is_module(state):
         given, remedy = "a model", "pass its `state_dict()`"

@@ -1,12 +1,16 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeStored
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import MISSING
+from torchlint.analysis.stdlib.objects import is_instance
+from torchlint.analysis.values import MISSING, Value
+from torchlint.checks.modules._context import running_code
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.modules import is_module
+from torchlint.pytorch.module_parts import AnySubmodule
+from torchlint.pytorch.modules import is_module, walk
 from torchlint.pytorch.tensor import PARAMETER, TENSOR, Tensor
 
 rule = Rule(
@@ -47,6 +51,25 @@ _MAY_RETURN_INPUT = frozenset(
     {"to", "cpu", "cuda", "float", "half", "double", "bfloat16", "type", "type_as", "contiguous"}
     | {"flatten", "as_tensor", "dropout", "<either>"}
 )
+_REMOVES_PARAMETERS = re.compile(r"\bdel(attr)?\b|\._parameters|_norm\(|parametri|prune")
+
+
+def _stood_for(run: Run, owner: Value) -> Iterator[Value]:
+    """The owner, or the layers that pass its `isinstance` test in `apply` or `modules()`."""
+    if not isinstance(owner, AnySubmodule):
+        yield owner
+    elif not _REMOVES_PARAMETERS.search(running_code(run)):
+        for _, part in walk(run, owner.instance):
+            if run.logic.decide(is_instance(run, owner, part.cls)):
+                yield part
+
+
+def _has_parameter(run: Run, module: Value, name: str) -> bool:
+    if not is_module(module) or has_escaped(module):
+        return False
+    old = run.resolve(module.slots.get(name, MISSING))
+    is_overridden = module.cls.find(run, "__setattr__") is not MISSING
+    return isinstance(old, Tensor) and old.cls is PARAMETER and not is_overridden
 
 
 @rule.on(AttributeStored)
@@ -54,11 +77,9 @@ def check(event: AttributeStored, run: Run) -> Iterator[Report]:
     module, value = event.owner, event.value
     if not isinstance(value, Tensor) or value.cls is not TENSOR or value.producer is None:
         return
-    if not is_module(module) or has_escaped(module) or value.producer.name in _MAY_RETURN_INPUT:
+    if value.producer.name in _MAY_RETURN_INPUT:
         return
-    old = run.resolve(module.slots.get(event.name, MISSING))
-    overridden = module.cls.find(run, "__setattr__") is not MISSING
-    if isinstance(old, Tensor) and old.cls is PARAMETER and not overridden:
+    if any(_has_parameter(run, each, event.name) for each in _stood_for(run, module)):
         site = run.here()
         yield Report(
             site,

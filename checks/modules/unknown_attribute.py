@@ -1,7 +1,9 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.events import AttributeMissing
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.checks._spelling import nearest
 from torchlint.checks.modules._context import short_name
@@ -54,6 +56,19 @@ rule = Rule(
     ],
 )
 
+_MISSPELT_INIT = re.compile(r"__(int|inti|innit|iniit|ini|Init)__|_init__?|__init_|___init_+")
+
+
+def _has_listed_attributes(run: Run, module: Instance, own: list[ClassValue]) -> bool:
+    if HAS_UNSEEN_PARTS.certain(run, module) is not False:
+        return False
+    if not own:
+        # Code for several architectures picks the name by a test that says nothing of the model.
+        is_certain = not (run.branches or run.alternatives)
+        return is_certain and module.cls.name.startswith("torchvision.models.<built>")
+    # Some of torch's layers, and its wrappers, make attributes by computed names.
+    return all(cls in own or cls is MODULE or cls.mro == (cls,) for cls in module.cls.mro)
+
 
 @rule.on(AttributeMissing)
 def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
@@ -61,9 +76,7 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     if not is_module(module) or not module.is_fully_known() or run.entry.spent:
         return
     own = [cls for cls in module.cls.mro if isinstance(cls, ClassValue)]
-    # Some of torch's layers, and its wrappers, make attributes by computed names.
-    is_plain = all(cls in own or cls is MODULE or cls.mro == (cls,) for cls in module.cls.mro)
-    if not own or not is_plain or HAS_UNSEEN_PARTS.certain(run, module) is not False:
+    if not _has_listed_attributes(run, module, own):
         return
     methods = [method for cls in own for method in cls.methods()]
     # Code that also runs on a wrapped model reads `module` under some flag.
@@ -72,13 +85,19 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     # Whatever turns such a branch on from outside tends to supply its private helper too.
     if name.startswith("_") and run.branches:
         return
-    if any(name in attributes_assigned(method) for method in methods):
+    setters = [method for method in methods if name in attributes_assigned(method)]
+    if not all(_MISSPELT_INIT.fullmatch(method.name) for method in setters):
         return
-    meant = nearest(name, [*module.attributes(run), *(method.name for method in methods)])
+    if setters:
+        help = f"rename `{setters[0].name}` to `__init__`"
+    elif meant := nearest(name, [*module.attributes(run), *(method.name for method in methods)]):
+        help = f"did you mean `{meant}`?"
+    else:
+        help = f"define `self.{name}` in `__init__`" if own else "print the model to see its layers"
     yield Report(
         run.here(),
         f"`{short_name(module)}` has no attribute `{name}`",
         notes=[Note(module.origin, "it is built here")],
-        help=f"did you mean `{meant}`?" if meant else f"define `self.{name}` in `__init__`",
+        help=help,
         raises="AttributeError",
     )

@@ -95,7 +95,8 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
             what = "layers" if kind == "Module" else "parameters"
             yield Report(
                 site,
-                f"the {what} in `{site.text}` are not registered, so never trained or saved",
+                f"the {what} in `{site.text}` are not registered, "
+                "so `parameters()` and `state_dict()` leave them out",
                 label=f"a plain {plain}",
                 notes=[Note(lost.origin, "one of them is built here")],
                 help=f"keep them in an `nn.{kind}{plain.title()}`",

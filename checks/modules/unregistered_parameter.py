@@ -1,12 +1,15 @@
 from collections.abc import Iterator
 
-from torchlint.analysis.events import AttributeStored, ExternalCalled
+from torchlint.analysis.events import AttributeStored, Constructed, ExternalCalled
 from torchlint.analysis.facts import Fact, has_escaped
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
+from torchlint.checks.modules._context import holds
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.modules import is_module
 from torchlint.pytorch.tensor import PARAMETER, Tensor
+from torchlint.pytorch.training.optimizers import ParametersGiven
 
 rule = Rule(
     __name__,
@@ -49,6 +52,10 @@ _LOOSE = Fact(False)
 _LONGEST_CHAIN = 3
 
 
+class _Pending(dict[Instance, list[tuple[Tensor, Report]]]):
+    """A Parameter with a name of its own may be registered until its module's constructor ends."""
+
+
 @rule.on(ExternalCalled, PARAMETER.name)
 def made(event: ExternalCalled, run: Run) -> None:
     if isinstance(event.result, Tensor) and event.result.requires_grad:
@@ -62,19 +69,34 @@ def check(event: AttributeStored, run: Run) -> Iterator[Report]:
         return
     if value.cls is PARAMETER:
         _LOOSE.set(run, value, False)
-    elif is_module(event.owner) and (parameter := _source(run, value, 0)) and parameter.origin:
-        # Only within one statement: a Parameter with a name of its own may be registered later.
-        made_at = parameter.origin
-        in_statement = value.origin is not None and (
-            value.origin.span.start <= made_at.span.start < value.origin.span.end
+    elif is_module(module := event.owner) and (parameter := _source(run, value, 0)):
+        if value.origin is None or value.producer is None or parameter.origin is None:
+            return
+        report = Report(
+            value.origin,
+            f"`{site.text}` holds a copy of the Parameter, which is never trained or saved",
+            label=f"`{value.producer.name}` gives a plain tensor",
+            help="wrap the final tensor instead: `nn.Parameter(...)` goes outermost",
         )
-        if in_statement and value.origin and value.producer and made_at.source is site.source:
-            yield Report(
-                value.origin,
-                f"`{site.text}` holds a copy of the Parameter, which is never trained or saved",
-                label=f"`{value.producer.name}` gives a plain tensor",
-                help="wrap the final tensor instead: `nn.Parameter(...)` goes outermost",
-            )
+        made_at, span = parameter.origin, value.origin.span
+        if made_at.source is value.origin.source and span.start <= made_at.span.start < span.end:
+            yield report
+        elif parameter.born > module.born:
+            run.scratch(_Pending).setdefault(module, []).append((parameter, report))
+
+
+@rule.on(ParametersGiven)
+def optimized(event: ParametersGiven, run: Run) -> None:
+    for owner in event.owners:
+        if isinstance(owner, Tensor):
+            _LOOSE.set(run, owner, False)
+
+
+@rule.on(Constructed)
+def built(event: Constructed, run: Run) -> Iterator[Report]:
+    for parameter, report in run.entry.scratch.get(_Pending, {}).pop(event.instance, ()):
+        if _source(run, parameter, 0) and not holds(event.instance, parameter):
+            yield report
 
 
 def _source(run: Run, tensor: Tensor, depth: int) -> Tensor | None:

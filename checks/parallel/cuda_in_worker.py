@@ -12,8 +12,12 @@ from torchlint.checks._paths import assumptions
 from torchlint.checks.parallel._cuda import on_cuda_use
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.data.loaders import DATA_LOADER, fetching_loader
-from torchlint.pytorch.parallel.processes import worker_count, worker_start_method
+from torchlint.pytorch.data.datasets import TENSOR_DATASET
+from torchlint.pytorch.data.loaders import DATA_LOADER, LoaderIterated, fetching_loader
+from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.parallel.processes import has_workers, worker_start_method
+from torchlint.pytorch.placement import on_this_path
+from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -79,7 +83,7 @@ class _Datasets:
 
 
 def _forks_workers(run: Run, loader: Instance) -> bool:
-    return bool(worker_count(run, loader)) and worker_start_method(run, loader) in ("", "fork")
+    return has_workers(run, loader) and worker_start_method(run, loader) in ("", "fork")
 
 
 def _report(site: Site, loader: Instance) -> Report:
@@ -107,6 +111,34 @@ def used(call: Call, run: Run) -> Iterator[Report]:
 
 
 on_cuda_use(rule, used)
+
+
+@rule.on(OperationApplied, "getitem")
+def indexed(event: OperationApplied, run: Run) -> Iterator[Report]:
+    loader = fetching_loader(run)
+    is_early = loader and event.inputs and event.inputs[0].born < loader.born
+    if loader and is_early and _is_on_cuda(run, event.inputs[0]) and _forks_workers(run, loader):
+        yield _report(event.call.site, loader)
+
+
+@rule.on(LoaderIterated)
+def iterated(event: LoaderIterated, run: Run) -> Iterator[Report]:
+    loader, dataset = event.loader, event.loader.attribute(run, "dataset")
+    if isinstance(dataset, Instance) and dataset.cls is TENSOR_DATASET and loader.origin:
+        tensors = map(run.resolve, dataset.attribute(run, "tensors").references())
+        held = [t for t in tensors if isinstance(t, Tensor) and _is_on_cuda(run, t)]
+        if held and _forks_workers(run, loader):
+            yield Report(
+                loader.origin,
+                "this loader's forked workers read tensors that are on a GPU",
+                "keep them on the CPU, or use `num_workers=0`",
+                notes=[Note(held[0].origin, "this one is on a GPU")],
+            )
+
+
+def _is_on_cuda(run: Run, tensor: Tensor) -> bool:
+    device = on_this_path(run, tensor.device)
+    return device is not None and "cuda" in device.kinds
 
 
 @rule.on(Constructed)

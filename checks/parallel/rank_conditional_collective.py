@@ -10,6 +10,7 @@ from torchlint.checks.parallel._ranks import RANKS, is_single_process, ranks_her
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.parallel.distributed import CollectiveCalled, is_first_rank_flag, is_rank
+from torchlint.pytorch.training.recognition import last_name, receiver_node
 
 rule = Rule(
     __name__,
@@ -81,6 +82,13 @@ def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: 
 rule.on(CollectiveCalled)(called)
 rule.on(UnknownMethodCalled, *_OF_ACCELERATE)(called)
 rule.on(ExternalCalled, *(f"accelerate.Accelerator.{name}" for name in _OF_ACCELERATE))(called)
+
+
+@rule.on(UnknownMethodCalled, "gather", "reduce", "pad_across_processes")
+def maybe_called(event: UnknownMethodCalled, run: Run) -> None:
+    """Tensors have a `gather` too."""
+    if last_name(receiver_node(event.call)).endswith("accelerator"):
+        called(event, run)
 
 
 def _rank_test(run: Run) -> Site | None:

@@ -1,17 +1,23 @@
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.conditions import Condition, Test
+from torchlint.analysis.containers import DictValue
+from torchlint.analysis.events import ExternalCalled, ItemStored, UnknownMethodCalled
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import Value
+from torchlint.analysis.values import Unknown, Value
+from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.modules import is_module
 from torchlint.pytorch.parallel.wrappers import COMPILED, SHARDED, wrapped_model, wrapper_class
-from torchlint.pytorch.state_dicts import StateDict, StateDictLoaded
+from torchlint.pytorch.state_dicts import StateDict, StateDictLoaded, file_key
 
 rule = Rule(
     __name__,
@@ -49,6 +55,76 @@ rule = Rule(
 )
 
 _OWN_KEYS = ("state_dict", "load_state_dict", "_load_from_state_dict", "_save_to_state_dict")
+
+
+class _Resumed(NamedTuple):
+    """A load from a file that the program has yet to write, as when it resumes."""
+
+    event: StateDictLoaded
+    expected: list[tuple[str, Value]]
+    tests: set[Test]
+
+
+@dataclass
+class _Files:
+    read: dict[Value, object] = field(default_factory=dict)
+    edited: set[Value] = field(default_factory=set)
+    # By file, and by the key within a checkpoint.
+    resumed: dict[tuple[object, object], list[_Resumed]] = field(default_factory=dict)
+
+
+@rule.on(ExternalCalled, "torch.load")
+def file_read(event: ExternalCalled, run: Run) -> None:
+    if (file := file_key(event.call.argument(0, "f"))) is not None:
+        run.scratch(_Files).read[event.result] = file
+
+
+@rule.on(UnknownMethodCalled, "pop", "update")
+@rule.on(ItemStored)
+def edited(event: UnknownMethodCalled | ItemStored, run: Run) -> None:
+    if (files := run.entry.scratch.get(_Files)) is not None:
+        files.edited.add(event.owner if isinstance(event, ItemStored) else event.receiver)
+
+
+@rule.on(StateDictLoaded)
+def resumed(event: StateDictLoaded, run: Run) -> None:
+    state, files = event.state, run.entry.scratch.get(_Files)
+    if files is None or not isinstance(state, Unknown) or state.slots or state in files.edited:
+        return
+    content, key = state.parent or (state, None)
+    if content in files.read and not run.expects("RuntimeError"):
+        tests = {test for condition in assumptions(run) for test in tests_in(condition)}
+        load = _Resumed(event, list(_prefixes(run, event.target)), tests)
+        files.resumed.setdefault((files.read[content], key), []).append(load)
+
+
+@rule.on(ExternalCalled, "torch.save")
+def file_written(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    content, files = event.call.argument(0, "obj"), run.entry.scratch.get(_Files)
+    if files is None:
+        return
+    file = file_key(event.call.argument(1, "f"))
+    states = content.entries(run).items() if isinstance(content, DictValue) else [(None, content)]
+    for key, state in states:
+        if loads := files.resumed.get((file, key)):
+            yield from _next_run(run, loads, run.resolve(state))
+
+
+def _next_run(run: Run, loads: list[_Resumed], written: Value) -> Iterator[Report]:
+    cases = written.options if type(written) is Choice else ()
+    guards = (guard for guard, _ in cases if isinstance(guard, Condition))
+    wrapping = {test for guard in guards for test in tests_in(guard)}
+    expected = [each for load in loads for each in load.expected]
+    # A load under the condition that wraps the model meets only one kind of file.
+    if not expected or any(load.tests & wrapping for load in loads):
+        return
+    for state in options(written):
+        if isinstance(state, StateDict) and not has_escaped(state):
+            for saved, source in _prefixes(run, state.owner):
+                # A script that converts a file strips the prefix, once.
+                is_checkpoint = saved or run.loops
+                if is_checkpoint and all(_differ(saved, source, *other) for other in expected):
+                    yield _report(loads[0].event, state, saved, expected[0][0], is_certain=False)
 
 
 @rule.on(StateDictLoaded)

@@ -6,7 +6,7 @@ from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.data.loaders import LoaderIterated
-from torchlint.pytorch.parallel.processes import ProcessesSpawned, worker_count, worker_start_method
+from torchlint.pytorch.parallel.processes import ProcessesSpawned, has_workers, worker_start_method
 from torchlint.syntax.bindings import statements
 
 rule = Rule(
@@ -49,7 +49,7 @@ class _Reported(list[Site]):
 @rule.on(LoaderIterated)
 def iterated(event: LoaderIterated, run: Run) -> Iterator[Report]:
     loader = event.loader
-    if worker_count(run, loader) and worker_start_method(run, loader) not in ("fork", None):
+    if has_workers(run, loader) and worker_start_method(run, loader) not in ("fork", None):
         yield from _unguarded(run, "workers", Note(loader.origin, "this loader has workers"))
 
 

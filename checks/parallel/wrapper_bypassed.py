@@ -10,7 +10,7 @@ from torchlint.analysis.values import FALSE, Entity, Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
-from torchlint.pytorch.events import ModuleCalled
+from torchlint.pytorch.events import ModuleCalled, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import is_module, known_parameters, running_modules, walk
 from torchlint.pytorch.parallel.wrappers import (
@@ -19,6 +19,7 @@ from torchlint.pytorch.parallel.wrappers import (
     unwrapped,
     wrapper_class,
 )
+from torchlint.pytorch.training.recognition import receiver_node
 
 rule = Rule(
     __name__,
@@ -120,7 +121,7 @@ def _note_call(run: Run, module: Entity, site: Site) -> None:
         training = run.scratch(_Training)
         if any(outer.module is wrapper for outer in running_modules(run)):
             training.used.add(wrapper)
-        else:
+        elif _is_training(run, wrapper):
             training.recent.setdefault(wrapper, _outside_model(run, site))
 
 
@@ -130,6 +131,16 @@ def _outside_model(run: Run, site: Site) -> Site:
         if frame.caller and isinstance(frame.receiver, Entity) and _INSIDE in frame.receiver.slots:
             site = frame.caller
     return site
+
+
+@rule.on(OperationApplied, "detach")
+def detached(event: OperationApplied, run: Run) -> None:
+    """`teacher.module(x).detach()` trains nothing."""
+    if (training := run.entry.scratch.get(_Training)) is not None:
+        source = receiver_node(event.call)
+        training.recent = {
+            w: site for w, site in training.recent.items() if site.node is not source
+        }
 
 
 @rule.on(BackwardCalled)

@@ -8,6 +8,7 @@ from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.tensor import Tensor
+from torchlint.pytorch.training.recognition import receiver_node
 
 rule = Rule(
     __name__,
@@ -44,24 +45,53 @@ _CASTS = ("double", "float", "half", "long", "int", "bool", "bfloat16")
 
 @rule.on(OperationApplied, "to", "cuda", *_CASTS)
 def report(event: OperationApplied, run: Run) -> Iterator[Report]:
-    site, created = event.call.site, event.inputs[0] if event.inputs else None
+    site, created = event.call.site, _before_cast(event.inputs[0]) if event.inputs else None
     if created is None or created.producer is None or created.origin is None:
         return
     creation, creator = created.origin.node, created.producer.name
-    is_chained = getattr(event.call.callee.node, "value", None) is creation
-    if not is_chained or creator not in _CREATORS or not isinstance(creation, ast.Call):
+    if creator not in _CREATORS or not isinstance(creation, ast.Call):
+        return
+    is_chained = receiver_node(event.call) is creation
+    if not (is_chained or _follows_at_once(event.call, created.origin)):
+        return
+    # A generator belongs to one device.
+    if any(given.arg == "generator" for given in creation.keywords):
         return
     changes_device = not isinstance(event.result, Tensor) or event.result.device != created.device
     # Casting random or fractional values to integers is arithmetic of its own.
-    if event.result is created or not (changes_device or creator in _CONSTANT):
+    if event.result is event.inputs[0] or not (changes_device or creator in _CONSTANT):
         return
     keyword = "device" if changes_device else "dtype"
+    fix = _fix(event, site.at(creation), keyword, safe=creator in _CONSTANT)
     yield Report(
         site,
         f"`{site.at(creation.func).text}` makes a tensor that `.{event.name}` copies at once",
         help=f"pass `{keyword}=` to `{site.at(creation.func).text}`",
-        fix=_fix(event, site.at(creation), keyword, safe=creator in _CONSTANT),
+        fix=fix if is_chained else None,
     )
+
+
+def _before_cast(tensor: Tensor) -> Tensor:
+    """The cast of a constant is reported by itself."""
+    producer = tensor.producer
+    if producer and producer.name in _CASTS and producer.inputs:
+        source = producer.inputs[0]
+        if source.producer and source.producer.name not in _CONSTANT:
+            return source
+    return tensor
+
+
+def _follows_at_once(call: Call, creation: Site) -> bool:
+    """After a cast, or as `x = x.to(...)` on the next line."""
+    match receiver_node(call):
+        case ast.Call(ast.Attribute(inner, cast), []):
+            return inner is creation.node and cast in _CASTS
+        case ast.Name(name) if call.site.source is creation.source:
+            row, line = call.site.node.lineno, creation.source.line
+            start = f"{line(row)[: call.site.node.col_offset].partition(name)[0]}{name} = "
+            is_next = creation.node.end_lineno == row - 1
+            return is_next and all(line(at).startswith(start) for at in (creation.node.lineno, row))
+    return False
 
 
 def _fix(event: OperationApplied, creation: Site, keyword: str, *, safe: bool) -> Fix | None:

@@ -13,6 +13,7 @@ from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
 from torchlint.pytorch.events import ModeSet, ModuleCalled
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import is_module, known_parameters, running_modules
+from torchlint.pytorch.operators.learning import in_forward
 
 rule = Rule(
     __name__,
@@ -92,7 +93,8 @@ def note_unknown_call(event: UnknownMethodCalled, run: Run) -> None:
 
 def _note(run: Run, model: Entity, call: Call) -> None:
     switched = _SWITCHED.certain(run, model)
-    if switched is None:
+    # The caller of a `forward` may differentiate it, as with a perceptual loss.
+    if switched is None or in_forward(run):
         return
     if not grad_enabled(run):
         run.state(_Guarded).add(call.site.node)

@@ -5,7 +5,7 @@ from torchlint.analysis.events import Constructed, EntryFinished
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import MISSING
-from torchlint.checks.performance._gpu import has_used_gpu, note_move
+from torchlint.checks._gpu import has_used_gpu, note_move
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.data.loaders import DATA_LOADER

@@ -11,11 +11,13 @@ from torchlint.analysis.events import (
 )
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.checks.performance._gpu import READBACKS, has_used_gpu, may_be_gpu, note_move
+from torchlint.analysis.values import Value
+from torchlint.checks._gpu import CLOCKS, READBACKS, has_used_gpu, may_be_gpu, note_move
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.events import ModuleMoving, OperationApplied
+from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.recognition import last_name, receiver_node
 
 rule = Rule(
@@ -59,6 +61,7 @@ rule = Rule(
 class _Seen:
     def __init__(self) -> None:
         self.training: set[Loop] = set()
+        self.timed: set[Loop] = set()
         self.waits: dict[Loop, dict[ast.AST, tuple[Site, set[int]]]] = {}
 
 
@@ -81,16 +84,38 @@ def note_training(event: BackwardCalled, run: Run) -> None:
 
 @rule.on(OperationApplied, *READBACKS)
 def note_readback(event: OperationApplied, run: Run) -> None:
-    if run.loops and event.inputs and event.inputs[0].is_torch:
-        device = event.inputs[0].device
-        if may_be_gpu(device) if device else has_used_gpu(run):
-            _note(run, event.call)
+    if run.loops and event.inputs and _is_remote(run, event.inputs[0]):
+        _note(run, event.call)
 
 
 @rule.on(UnknownMethodCalled, "item")
 def note_unknown_readback(event: UnknownMethodCalled, run: Run) -> None:
-    if run.loops and has_used_gpu(run) and "loss" in last_name(receiver_node(event.call)):
+    if run.loops and has_used_gpu(run) and _is_computed(event.call):
         _note(run, event.call)
+
+
+def _is_computed(call: Call) -> bool:
+    """Whether an unknown value comes from the model, by what the code calls it."""
+    return "loss" in last_name(receiver_node(call)) or ".grad." in call.callee.text
+
+
+@rule.on(ExternalCalled, "builtins.float", "builtins.int")
+def note_conversion(event: ExternalCalled, run: Run) -> None:
+    value = event.call.argument(0, "x")
+    if run.loops and _is_remote(run, value):
+        _note(run, event.call)
+
+
+def _is_remote(run: Run, value: Value) -> bool:
+    if not isinstance(value, Tensor) or not value.is_torch:
+        return False
+    return may_be_gpu(value.device) if value.device else has_used_gpu(run)
+
+
+@rule.on(ExternalCalled, *CLOCKS)
+def note_clock(event: ExternalCalled, run: Run) -> None:
+    if run.loops:
+        run.scratch(_Seen).timed.add(run.loops[-1])
 
 
 @rule.on(ExternalCalled, "torch.cuda.synchronize", "torch.cuda.empty_cache")
@@ -112,7 +137,9 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
     seen = run.entry.scratch.get(_Seen)
     if seen is not None and event.loop in seen.training:
         for site, turns in seen.waits.get(event.loop, {}).values():
-            if {0, 1} <= turns:
+            # A loop that reads a clock has to wait, or it measures nothing.
+            is_needed = event.loop in seen.timed and "synchronize" in site.text
+            if {0, 1} <= turns and not is_needed:
                 yield Report(
                     site,
                     f"`{site.text}` waits for the GPU in each pass of the training loop",

@@ -43,6 +43,11 @@ def _made_by(tensor: Tensor | None) -> tuple[str, Tensor | None]:
     return tensor.producer.name, next(iter(tensor.producer.inputs), None)
 
 
+def _is_shifted(exponent: Tensor | None) -> bool:
+    """`x - x.max()`, which cannot overflow. What is subtracted may come from unseen code."""
+    return _made_by(exponent)[0] == "sub"
+
+
 def _is_one(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and node.value == 1
 
@@ -55,7 +60,7 @@ def report_logarithm(event: OperationApplied, run: Run) -> Iterator[Report]:
     name, inner = _made_by(argument)
     if name in _FUSED:
         yield _report(site, f"the logarithm of a {name} can be minus infinity", _FUSED[name])
-    elif name == "sum" and _made_by(inner)[0] == "exp":
+    elif name == "sum" and _made_by(inner)[0] == "exp" and not _is_shifted(_made_by(inner)[1]):
         yield _report(site, "the sum of exponentials can overflow", "logsumexp")
     match site.node:
         case ast.Call(func, [ast.BinOp(left, ast.Add(), right)], []) | ast.Call(

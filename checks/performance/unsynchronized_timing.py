@@ -12,7 +12,7 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Unknown
-from torchlint.checks.performance._gpu import READBACKS, is_placed_on_gpu
+from torchlint.checks._gpu import CLOCKS, READBACKS, is_placed_on_gpu
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.data.loaders import LoaderIterated
@@ -55,9 +55,11 @@ rule = Rule(
     shown_by="gpu",
 )
 
-_CLOCKS = [f"time.{n}{unit}" for n in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")]
 _WAITS = [f"torch.{package}.synchronize" for package in ("cuda", "mps", "xpu", "accelerator")]
 _HEAVY = ("matmul", "mm", "bmm", "einsum", "linear", "conv2d", "scaled_dot_product_attention")
+_TRANSFORMS = [
+    f"torch.fft.{kind}fft{axes}" for kind in ("", "i", "r", "ir") for axes in ("", "2", "n")
+]
 
 
 @dataclass
@@ -75,7 +77,7 @@ def _running(run: Run) -> _Interval | None:
     return interval
 
 
-@rule.on(ExternalCalled, *_CLOCKS, "timeit.default_timer")
+@rule.on(ExternalCalled, *CLOCKS)
 def report(event: ExternalCalled, run: Run) -> Iterator[Report]:
     interval, site = run.scratch(_Interval), event.call.site
     start = interval.start
@@ -104,6 +106,12 @@ def note_forward(event: ModuleCalled, run: Run) -> None:
 @rule.on(OperationApplied, *_HEAVY)
 def note_operation(event: OperationApplied, run: Run) -> None:
     if _running(run) and event.inputs and all(is_placed_on_gpu(run, t) for t in event.inputs):
+        _queue(run, event.call.site)
+
+
+@rule.on(ExternalCalled, *_TRANSFORMS)
+def note_transform(event: ExternalCalled, run: Run) -> None:
+    if _running(run) and is_placed_on_gpu(run, event.call.argument(0, "input")):
         _queue(run, event.call.site)
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import torchlint.analysis.stdlib  # noqa: F401 (fills the library)
 from torchlint.analysis.budgets import CLASS_STEPS, FUNCTION_STEPS, MODULE_STEPS, steps_for
 from torchlint.analysis.calls import Call
-from torchlint.analysis.classes import Class, ClassValue
+from torchlint.analysis.classes import Class, ClassValue, NativeClass
 from torchlint.analysis.containers import DictValue, ListValue
 from torchlint.analysis.events import Constructed, EntryFinished, FileFinished, NameRead
 from torchlint.analysis.expressions import EVALUATORS, OBSERVING_NAMES
@@ -118,14 +118,34 @@ def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode
         for prepare in LIBRARY.instance_preparations:
             prepare(run, instance)
         source = "".join(cls.body.file.source.lines[cls.node.lineno : cls.node.end_lineno])
+        inherited = cls.find(run, "forward")
+        if isinstance(inherited, Function) and (node := _calling_back(run, inherited, methods)):
+            with _after_constructor(run, instance, node):
+                enter(run, inherited, instance)
         for method in methods:
             is_helper = f"self.{method.name}" in source and method.name != "forward"
             if method.name != "__init__" and not is_helper and not _is_covered(run, method):
-                built = run.entry
-                with entry(run, "method", steps_for(CLASS_STEPS, method)):
-                    run.entry.spent = built.spent
-                    _forget_changing(run, instance, method)
+                with _after_constructor(run, instance, method):
                     _enter_method(run, cls, method, instance)
+
+
+def _calling_back(run: Run, function: Function, methods: list[FunctionNode]) -> FunctionNode | None:
+    """A base's method, if it calls some of these, which then run in its context."""
+    node = function.node
+    if node in methods or isinstance(node, ast.Lambda):
+        return None
+    code = function.scope.file.source.segment(node)
+    is_caller = any(f"self.{m.name}(" in code and not _is_covered(run, m) for m in methods)
+    return node if is_caller else None
+
+
+@contextmanager
+def _after_constructor(run: Run, instance: Instance, method: FunctionNode) -> Iterator[None]:
+    built = run.entry
+    with entry(run, "method", steps_for(CLASS_STEPS, method)):
+        run.entry.spent = built.spent
+        _forget_changing(run, instance, method)
+        yield
 
 
 def build(run: Run, cls: ClassValue) -> Instance:
@@ -228,7 +248,10 @@ def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
     default = function.defaults.get(parameter.arg, MISSING)
     is_numeric = is_number(default) or getattr(annotation, "id", None) in ("int", "float")
     return Unknown(
-        "it is a parameter, and no call gives it", name=parameter.arg, is_number=is_numeric
+        "it is a parameter, and no call gives it",
+        name=parameter.arg,
+        is_number=is_numeric,
+        likely=default if isinstance(default, NativeClass) else None,
     )
 
 

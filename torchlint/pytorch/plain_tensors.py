@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from torchlint.analysis.choices import options
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.values import NONE
 from torchlint.pytorch.modules import is_module, own_tensors
 from torchlint.pytorch.tensor import TENSOR, Tensor
@@ -16,13 +17,14 @@ _LONGEST_CHAIN = 4
 
 
 class PlainAttribute(NamedTuple):
+    module: Instance
     name: str
     tensor: Tensor
 
 
 def plain_attribute(run: Run, tensor: Tensor) -> PlainAttribute | None:
     """The unregistered attribute of a running module that this tensor is, or is computed from."""
-    held: dict[Tensor, str] = {}
+    held: dict[Tensor, PlainAttribute] = {}
     for frame in run.frames():
         if is_module(module := frame.receiver or NONE):
             registered = {tensor for _, tensor in own_tensors(run, module)}
@@ -31,12 +33,12 @@ def plain_attribute(run: Run, tensor: Tensor) -> PlainAttribute | None:
                     if not isinstance(option, Tensor) or option.cls is not TENSOR:
                         continue
                     if option not in registered and option.born < frame.born:
-                        held[option] = name
+                        held[option] = PlainAttribute(module, name, option)
     sources = [tensor]
     for _ in range(_LONGEST_CHAIN):
         for source in sources:
             if source in held:
-                return PlainAttribute(held[source], source)
+                return held[source]
         inputs = (t for source in sources if source.producer for t in source.producer.inputs)
         sources = [source for source in inputs if source.device == tensor.device]
     return None

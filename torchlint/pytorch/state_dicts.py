@@ -97,7 +97,8 @@ def load_state_dict(
     return LoadResult(call.site)
 
 
-def _file_key(path: Value) -> object:
+def file_key(path: Value) -> object:
+    """What tells one file from another; None if nothing does."""
     return ("file", path) if type(path) in (Const, Unknown, Text) else None
 
 
@@ -106,7 +107,7 @@ def save(call: Call, obj: Value, f: Value, *args: Value, **options: Value) -> Va
     run = call.run
     if isinstance(obj, DictValue):
         obj = DictValue(obj.entries(run), complete=obj.is_complete())
-    if (key := _file_key(f)) is not None:
+    if (key := file_key(f)) is not None:
         is_tracked = isinstance(obj, StateDict | DictValue)
         run.heap.write(run.derived(key), "content", obj if is_tracked else Unknown())
     return NONE
@@ -116,7 +117,7 @@ def save(call: Call, obj: Value, f: Value, *args: Value, **options: Value) -> Va
 def load(call: Call, f: Value, *args: Value, **options: Value) -> Value:
     """What this program saved under the same path, if it did."""
     run = call.run
-    saved = run.resolve(run.derived(_file_key(f)).slots.get("content", MISSING))
+    saved = run.resolve(run.derived(file_key(f)).slots.get("content", MISSING))
     if isinstance(saved, StateDict) and not has_escaped(saved):
         return StateDict(saved.owner, saved.origin)
     if isinstance(saved, DictValue):

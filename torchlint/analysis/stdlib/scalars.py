@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import posixpath
 from collections.abc import Callable
 from typing import Any
 
@@ -48,6 +49,7 @@ for _name in (
     *("rsplit", "partition", "isdigit", "find", "count", "removeprefix", "removesuffix"),
 ):
     _register_pure(f"builtins.str.{_name}", getattr(str, _name))
+_register_pure("os.path.join", posixpath.join)
 LIBRARY.values.update({f"math.{name}": Const(getattr(math, name)) for name in ("pi", "e", "inf")})
 LIBRARY.values["typing.TYPE_CHECKING"] = Const(True)
 

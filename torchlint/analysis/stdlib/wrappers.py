@@ -15,6 +15,7 @@ from torchlint.analysis.values import MISSING, NONE, Elements, Unknown, Value
 LIBRARY.harmless |= {"logging", "warnings", "math", "time", "os", "pprint", "json", "re", "sys"}
 LIBRARY.harmless |= {"pathlib", "datetime", "inspect", "matplotlib", "sklearn.metrics", "typing"}
 LIBRARY.harmless |= {"wandb.log", "random.random", "random.seed", "random.randint", "gc"}
+LIBRARY.harmless.add("timeit.default_timer")
 LIBRARY.harmless_methods |= {"debug", "info", "warning", "error", "format", "write", "print"}
 LIBRARY.harmless_methods |= {"add_scalar", "add_scalars", "set_description", "set_postfix"}
 for _name in ("print", "id", "open", "format", "hash", "input", "dir", "ord", "chr", "bytes"):

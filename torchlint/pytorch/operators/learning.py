@@ -15,6 +15,7 @@ from torchlint.analysis.library import LIBRARY, unknown_method
 from torchlint.analysis.values import NONE, Unknown, Value, constant
 from torchlint.pytorch import module_methods
 from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
+from torchlint.pytorch.modules import MODULE
 from torchlint.pytorch.operators.arguments import is_number
 from torchlint.pytorch.operators.conversions import Scalar, is_dtype
 from torchlint.pytorch.tensor import TENSOR, Tensor, as_tensor
@@ -160,6 +161,15 @@ def reshape(call: Call, self: Value, *shape: Value) -> Value | None:
 @unknown_method("item")
 def item(call: Call, self: Value) -> Value:
     return Scalar(Tensor(None), call.site)
+
+
+@unknown_method("__call__")
+def build_default(call: Call, self: Unknown, /, *args: Value, **keywords: Value) -> Value | None:
+    """`self.norm_layer(width)` in `forward`, where the constructor's default is a layer class."""
+    cls = self.likely
+    if not isinstance(cls, NativeClass) or MODULE not in cls.mro or call.run.alternatives:
+        return None
+    return cls.construct(call.with_args(args)) if in_forward(call.run) else None
 
 
 # A module has the following methods too. Whichever it is, the result is of the same kind.

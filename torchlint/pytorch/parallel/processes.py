@@ -13,7 +13,7 @@ from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import function
 from torchlint.analysis.paths import fork
-from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant
+from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant, numeric
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 # What the program has chosen: "" for the platform's own, None for one that is not known.
 START_METHOD: Fact[str | None] = Fact("")
 
+_CPU_COUNT = "os.cpu_count"
 _SPAWN, _ONE, _NO_ARGUMENTS = Const("spawn"), Const(1), TupleValue(())
 
 
@@ -36,11 +37,17 @@ def worker_start_method(run: Run, loader: Instance) -> str | None:
     return START_METHOD.certain(run, run.world) if context == NONE else constant(context, str)
 
 
-def worker_count(run: Run, loader: Instance) -> int | None:
-    """How many workers a DataLoader has, with the default options if it depends on them."""
+def has_workers(run: Run, loader: Instance) -> bool:
+    """Whether a DataLoader has workers, with the default options if it depends on them."""
     workers = loader.attribute(run, "num_workers")
-    count: int | None = constant(getattr(workers, "likely", None) or workers, int)
-    return count
+    if workers is run.derived(_CPU_COUNT):
+        return True
+    return bool(constant(getattr(workers, "likely", None) or workers, int))
+
+
+@function(_CPU_COUNT, "multiprocessing.cpu_count", "torch.multiprocessing.cpu_count")
+def cpu_count(call: Call) -> Value:
+    return numeric(call.run.derived(_CPU_COUNT))
 
 
 @function("torch.multiprocessing.set_start_method", "multiprocessing.set_start_method")

@@ -9,6 +9,14 @@ from torchlint.pytorch.tensor import Tensor
 
 # Reading a value back waits until the GPU has done all that is queued.
 READBACKS = ("item", "tolist", "cpu", "numpy")
+CLOCKS = (
+    *(
+        f"time.{name}{unit}"
+        for name in ("time", "perf_counter", "monotonic")
+        for unit in ("", "_ns")
+    ),
+    "timeit.default_timer",
+)
 
 
 class _Moved(list[ModuleMoving]):
