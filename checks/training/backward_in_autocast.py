@@ -42,8 +42,7 @@ rule = Rule(
 @rule.on(BackwardCalled)
 def report(event: BackwardCalled, run: Run) -> Iterator[Report]:
     """None stands for a block whose `enabled` is an option."""
-    states = AUTOCAST.possible(run, run.world)
-    if states and False not in states:
+    if any(state is not False for state in AUTOCAST.possible(run, run.world)):
         yield Report(
             event.call.site,
             "`backward` runs inside `autocast`",

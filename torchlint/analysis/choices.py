@@ -116,6 +116,23 @@ class Choice(Value):
     def bind(self, run: Run, instance: Value | None, owner: Value) -> Value:
         return run.each(self, lambda value: value.bind(run, instance, owner))
 
+    def enter(self, run: Run) -> tuple[Value, Callable[[], object]]:
+        """As in `autocast() if amp else nullcontext()`. Each is left where it was entered."""
+        leaves: dict[Value, Callable[[], object]] = {}
+
+        def enter_one(manager: Value) -> Value:
+            value, leaves[manager] = manager.enter(run)
+            return value
+
+        def leave() -> None:
+            left: list[object] = []
+            run.for_each(run.resolve(self), lambda m: left.append(m in leaves and leaves[m]()))
+            # Past the budget nothing forks, yet no mode may stay on.
+            for each in () if left else leaves.values():
+                each()
+
+        return run.each(self, enter_one), leave
+
     def widen(self, earlier: Value) -> Value:
         # An object that some iteration makes, such as a lazily built layer, stays itself.
         kept = all(type(value) is not Const or value == NONE for _, value in self.options)
