@@ -15,6 +15,7 @@ from torchlint.analysis.events import (
 )
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
+from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Entity, Value
@@ -117,6 +118,9 @@ class Recorder:
             activity.may_clear_by_hand = True
 
     def _read(self, event: AttributeRead, run: Run) -> None:
+        if isinstance(event.owner, External):
+            # `autograd.grad` is a function, which leaves `.grad` alone.
+            return
         for activity in self._watched(run):
             activity.mentioned.update((owner, event.name) for owner in options(event.owner))
             activity.reads_gradients |= event.name == "grad"

@@ -1,6 +1,6 @@
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torchlint.analysis.choices import options
 from torchlint.analysis.events import CallUnfollowed
@@ -12,6 +12,8 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._names import receiver, stepped
 from torchlint.checks.training._statements import line_before
 from torchlint.findings import Fix, Severity
+from torchlint.pytorch.training.optimizers import traced_owners
+from torchlint.pytorch.training.ownership import may_overlap
 from torchlint.pytorch.training.scaling import (
     GradientsClipped,
     LossScaled,
@@ -63,11 +65,13 @@ class _Scaled:
     scaler: Value
     site: Site
     clipped: Site | None = None
-    # Even on one path only, since the condition tends to be that the scaler is in use.
-    may_be_unscaled: bool = False
+    # The owners of each optimizer that was unscaled, empty where they are not known. One path is
+    # enough, since the condition tends to be that the scaler is in use.
+    unscaled: list[list[Value]] = field(default_factory=list)
 
 
 _SCALED: Fact[_Scaled | None] = Fact(None)
+_OWN_OPTIMIZER = "call `unscale_` first, with the optimizer of these parameters"
 _NO_LIMIT = re.compile(r"\binf\b")
 
 
@@ -83,7 +87,7 @@ def note_scaled(event: LossScaled, run: Run) -> None:
 @rule.on(ScaleUndone)
 def note_unscaled(event: ScaleUndone, run: Run) -> None:
     for scaled in _pending(run):
-        scaled.may_be_unscaled = True
+        scaled.unscaled.append(traced_owners(run, event.optimizer))
 
 
 @rule.on(CallUnfollowed)
@@ -91,14 +95,16 @@ def note_unseen(event: CallUnfollowed, run: Run) -> None:
     call = event.call
     for scaled in _pending(run):
         is_given = any(scaled.scaler in options(v) for v in (*call.args, *call.keywords.values()))
-        scaled.may_be_unscaled |= is_given or "unscale" in call.callee.text or run.entry.spent
+        if is_given or "unscale" in call.callee.text or run.entry.spent:
+            scaled.unscaled = [[]]
 
 
 @rule.on(GradientsClipped)
 def note_clipped(event: GradientsClipped, run: Run) -> None:
     site = event.call.site
     for scaled in _pending(run):
-        if not scaled.may_be_unscaled and not _NO_LIMIT.search(site.source.segment(site.node)):
+        is_unscaled = any(may_overlap(run, event.owners, owners) for owners in scaled.unscaled)
+        if not is_unscaled and not _NO_LIMIT.search(site.source.segment(site.node)):
             scaled.clipped = site
 
 
@@ -109,12 +115,12 @@ def report(event: ScalerStepped, run: Run) -> Iterator[Report]:
             remedy = f"{receiver(event.call)}.unscale_({stepped(event.call)})"
             is_near = scaled.clipped.caller is event.call.site.caller
             # A second `unscale_` before the step would raise.
-            is_only = is_near and not scaled.may_be_unscaled
+            is_only = is_near and not scaled.unscaled
             edit = line_before(run, scaled.clipped, remedy) if is_only else None
             yield Report(
                 scaled.clipped,
                 "the gradients are clipped while they are still scaled",
-                help=f"call `{remedy}` first",
+                help=f"call `{remedy}` first" if not scaled.unscaled else _OWN_OPTIMIZER,
                 notes=[Note(scaled.site, "the loss is scaled here")],
                 fix=Fix("Unscale the gradients first", (edit,)) if edit else None,
             )

@@ -1,16 +1,14 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.analysis.events import LoopFinished
+from torchlint.analysis.events import ComprehensionStarted, ExternalCalled, LoopFinished
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Entity
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
-from torchlint.pytorch.module_parts import ParametersConsumed
 from torchlint.pytorch.training.optimizers import GeneratorRunThrough, is_one_shot
-from torchlint.pytorch.training.recognition import last_name
 from torchlint.syntax.bindings import statements
 
 rule = Rule(
@@ -49,6 +47,7 @@ rule = Rule(
 )
 
 _EAGER = ("list", "tuple", "set", "sorted")
+_TO_THE_END = (*_EAGER, "dict", "sum", "max", "min")
 _EMPTIED: Fact[Site | None] = Fact(None)
 
 
@@ -57,15 +56,22 @@ def report_use(event: GeneratorRunThrough, run: Run) -> Iterator[Report]:
     yield from _use(run, event.generator, run.here())
 
 
-@rule.on(ParametersConsumed)
-def note_consumed(event: ParametersConsumed, run: Run) -> None:
-    """`list(parameters)` and comprehensions run to the end, unlike `next` and `filter`."""
-    site = run.here()
-    is_comprehension = run.frame.parent is not None and run.frame.returns is None
-    if is_comprehension or (
-        isinstance(site.node, ast.Call) and last_name(site.node.func) in _EAGER
-    ):
-        _EMPTIED.set(run, event.parameters, site)
+@rule.on(ExternalCalled, *(f"builtins.{name}" for name in _EAGER))
+def report_listed(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    generator = event.call.argument(0, "iterable")
+    if isinstance(generator, Entity) and is_one_shot(run, generator):
+        yield from _use(run, generator, event.call.site)
+
+
+@rule.on(ComprehensionStarted)
+def report_comprehension(event: ComprehensionStarted, run: Run) -> Iterator[Report]:
+    generator, site = event.iterable, run.here()
+    if isinstance(generator, Entity) and is_one_shot(run, generator):
+        # A generator expression is lazy, and `next` or `any` may stop early.
+        start = site.source.extent(event.node)[0]
+        before = site.source.line(start.row)[: start.column - 1]
+        is_eager = not isinstance(event.node, ast.GeneratorExp) or before.endswith(_TO_THE_END)
+        yield from _use(run, generator, site, empties=is_eager)
 
 
 @rule.on(LoopFinished)

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from torchlint.analysis.run import Run
+from torchlint.analysis.values import Const
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._operations import (
     LOGIT_MAKERS,
@@ -49,12 +50,23 @@ def report_nll(event: OperationApplied, run: Run) -> Iterator[Report]:
     if found and set(found) <= LOGIT_MAKERS | {"softmax", "relu"}:
         name, source = next(iter(found.items()))
         given = "probabilities" if name == "softmax" else "logits"
+        if _only_picks(event, name):
+            return
         yield Report(
             event.call.site,
             f"`{event.call.callee.text}` expects log-probabilities but receives {given}",
             help="end the model with `log_softmax`, or give logits to `cross_entropy`",
             notes=[Note(source.origin, f"they come from this {name}")],
         )
+
+
+def _only_picks(event: OperationApplied, maker: str) -> bool:
+    """Unreduced, it serves as `gather`: a focal loss takes the label's probability so."""
+    site = event.call.site
+    start = site.source.extent(site.node)[0]
+    is_negated = site.source.line(start.row)[: start.column - 1].rstrip().endswith("-")
+    is_unreduced = event.call.keywords.get("reduction") == Const("none")
+    return is_unreduced and (is_negated or maker == "softmax")
 
 
 @rule.on(OperationApplied, "binary_cross_entropy")

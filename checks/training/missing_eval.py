@@ -1,6 +1,7 @@
 import re
 from collections.abc import Iterator
 
+from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.events import EntryFinished, Loop
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
@@ -45,6 +46,7 @@ rule = Rule(
 )
 
 _EVALUATION = re.compile(r"eval|valid|(^|[^a-z])(val|test)($|[^a-z])|predict|accuracy", re.I)
+_SWITCH = re.compile(r"\.(eval|train)\b")
 _ON_PURPOSE = re.compile(r"^__|^test_|(^|_)(mc|bn|calibrat\w*|uncertain\w*|shapes?|size)($|_)")
 
 
@@ -100,8 +102,18 @@ def _is_left_training(run: Run, model: Instance) -> bool:
         return False
     seen = run.scratch(_Seen)
     # Another method may have switched the mode before this one is called.
-    is_whole_life = run.entry.kind != "method" or model in seen.switched
+    is_whole_life = run.entry.kind != "method" or model in seen.switched or _never_switches(run)
     return is_whole_life and model not in seen.just_switched
+
+
+def _never_switches(run: Run) -> bool:
+    """In a method that predicts, of a class without a base, in a file that never sets a mode."""
+    entered = list(run.frames())[-1]
+    holder, method = entered.receiver, entered.function
+    if not isinstance(holder, Instance) or method is None or not _EVALUATION.search(method.name):
+        return False
+    is_alone = isinstance(holder.cls, ClassValue) and not holder.cls.node.bases
+    return is_alone and not _SWITCH.search(run.file.source.text)
 
 
 @rule.on(EntryFinished)

@@ -3,14 +3,14 @@ from collections.abc import Iterator
 
 from torchlint.analysis.events import LoopFinished
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import Entity, Value
+from torchlint.analysis.values import Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._loops import Action, Recorder, is_written_in, repeated
 from torchlint.checks.training._names import stepped
 from torchlint.checks.training._statements import line_after
 from torchlint.findings import Fix, Severity
-from torchlint.pytorch.training.optimizers import HAS_UNTRACED, is_optimizer, owners_of
-from torchlint.pytorch.training.ownership import may_share_parameters
+from torchlint.pytorch.training.optimizers import traced_owners
+from torchlint.pytorch.training.ownership import may_overlap
 
 rule = Rule(
     __name__,
@@ -79,16 +79,8 @@ def _clears(run: Run, target: Value, optimizer: Value) -> bool:
     """Whether `target.zero_grad()` may reach this optimizer's parameters."""
     if target is optimizer:
         return True
-    mine, theirs = _traced(run, optimizer), _traced(run, target)
-    if not mine or not theirs:
-        return True
-    return any(may_share_parameters(run, one, other) for one in mine for other in theirs)
-
-
-def _traced(run: Run, value: Value) -> list[Value]:
-    if not is_optimizer(value):
-        return [value] if isinstance(value, Entity) else []
-    return owners_of(run, value) if HAS_UNTRACED.certain(run, value) is False else []
+    mine, theirs = traced_owners(run, optimizer), traced_owners(run, target)
+    return may_overlap(run, mine, theirs)
 
 
 def _fix(run: Run, step: Action, name: str) -> Fix | None:

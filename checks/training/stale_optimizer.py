@@ -1,4 +1,3 @@
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,7 +22,7 @@ from torchlint.pytorch.training.optimizers import (
     optimizers,
     owners_of,
 )
-from torchlint.pytorch.training.ownership import contains, parts
+from torchlint.pytorch.training.ownership import SETTINGS, contains, parts
 
 rule = Rule(
     __name__,
@@ -60,8 +59,6 @@ rule = Rule(
     shown_by="harm",
 )
 
-# A model may keep these as attributes, but they are no parts of it.
-_SETTINGS = re.compile(r"\b(args|cfg|config|opts?|options|hparams|state|context)$")
 _GROWING = [
     f"torch.nn.{container}.{method}"
     for container in ("Sequential", "ModuleList", "ParameterList")
@@ -85,6 +82,10 @@ class _Changes(list[_Change]):
     pass
 
 
+class _Added(dict[Value, list[_Change]]):
+    """By layer, over all entry points: a constructor adds it, and another method uses it."""
+
+
 class _Built(set[Instance]):
     """In this entry point."""
 
@@ -98,9 +99,11 @@ def note_given(event: ParametersGiven, run: Run) -> None:
     run.scratch(_Built).add(event.optimizer)
     given = frozenset(part for owner in event.owners for part in parts(run, owner))
     _HELD.set(run, event.optimizer, given.union(*_HELD.possible(run, event.optimizer)))
-    for change in run.scratch(_Changes):
+    for change in (change for changes in run.state(_Added).values() for change in changes):
+        is_own = change in run.scratch(_Changes)
         is_covered = any(contains(run, owner, change.layer) for owner in event.owners)
-        change.is_excused |= is_covered or not event.owners or not given.isdisjoint(change.fresh)
+        may_cover = is_own and not event.owners
+        change.is_excused |= is_covered or may_cover or not given.isdisjoint(change.fresh)
 
 
 @rule.on(AttributeStored)
@@ -141,6 +144,7 @@ def _note(run: Run, owner: Value, old: Value, layer: Value, site: Site) -> None:
         may_be_over = STEPPED.certain(run, optimizer) is not False or has_escaped(optimizer)
         change = _Change(optimizer, site, layer, fresh, is_used, may_be_over or run.entry.spent)
         run.scratch(_Changes).append(change)
+        run.state(_Added).setdefault(layer, []).append(change)
         earlier = (c for each in _LAST_CHANGES.possible(run, optimizer) for c in each)
         _LAST_CHANGES.set(run, optimizer, (*dict.fromkeys(earlier), change))
 
@@ -149,16 +153,15 @@ def _holds(run: Run, optimizer: Instance, owner: Value, old: Value) -> bool:
     """Whether it was given the whole of the changed module, or the layer that goes."""
     if isinstance(owner, Entity) and owner.born > optimizer.born:
         return False
-    if isinstance(owner, Unknown) and _SETTINGS.search(owner.name or ""):
+    if isinstance(owner, Unknown) and SETTINGS.search(owner.name or ""):
         return False
     return any(each is old or contains(run, each, owner) for each in owners_of(run, optimizer))
 
 
 @rule.on(ModuleCalled)
 def note_use(event: ModuleCalled, run: Run) -> None:
-    for change in run.entry.scratch.get(_Changes, ()):
-        if change.layer is event.called.module and grad_enabled(run) is not False:
-            change.is_used = True
+    for change in run.state(_Added).get(event.called.module, ()):
+        change.is_used |= grad_enabled(run) is not False
 
 
 @rule.on(OptimizerStepped)

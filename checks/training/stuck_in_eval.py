@@ -1,9 +1,10 @@
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
-from torchlint.analysis.events import CallUnfollowed, UnknownMethodCalled
+from torchlint.analysis.events import CallUnfollowed, Loop, LoopFinished, UnknownMethodCalled
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
@@ -17,6 +18,7 @@ from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import running_modules
 from torchlint.pytorch.training.optimizers import OptimizerStepped, owners_of
 from torchlint.pytorch.training.ownership import contains
+from torchlint.syntax.bindings import statements
 
 rule = Rule(
     __name__,
@@ -70,14 +72,19 @@ class _Evaluating:
     # It was trained or evaluated, so this is not a choice to train in this mode.
     is_for_evaluation: bool
     forward: Site | None = None
+    # The training loop that evaluates every so many passes, if this is such an evaluation.
+    period: Loop | None = None
 
 
 class _Seen:
     def __init__(self) -> None:
         self.switched: dict[Instance, None] = {}
         # Called in training mode with gradients: since the last step, and ever.
-        self.training: set[Instance] = set()
+        self.training: dict[Instance, Site] = {}
         self.trained: set[Instance] = set()
+        # The call and the step by which a loop trains a model.
+        self.updates: dict[tuple[Loop, Instance], tuple[Site, Site]] = {}
+        self.switching_back: set[Loop] = set()
 
 
 _EVALUATING: Fact[_Evaluating | None] = Fact(None)
@@ -97,8 +104,10 @@ def note_mode(event: ModeSet, run: Run) -> None:
     seen = run.scratch(_Seen)
     if event.training is False:
         seen.switched[model] = None
-        _EVALUATING.set(run, model, _Evaluating(event.call, model in seen.trained))
+        state = _Evaluating(event.call, model in seen.trained, period=_period(run, model))
+        _EVALUATING.set(run, model, state)
     else:
+        seen.switching_back.update(run.loops)
         for other in [
             o for o in seen.switched if contains(run, model, o) or contains(run, o, model)
         ]:
@@ -108,6 +117,20 @@ def note_mode(event: ModeSet, run: Run) -> None:
                 del seen.switched[other]
 
 
+def _period(run: Run, model: Instance) -> Loop | None:
+    """The loop that goes on after `if step % 100 == 0:` has evaluated the model."""
+    if not any(_is_periodic(site.node) for site, _ in run.branches):
+        return None
+    updates = run.scratch(_Seen).updates
+    return next((loop for loop in reversed(run.loops) if (loop, model) in updates), None)
+
+
+def _is_periodic(node: ast.AST) -> bool:
+    if not isinstance(node, ast.If) or not any(isinstance(n, ast.Mod) for n in ast.walk(node.test)):
+        return False
+    return not any(isinstance(s, ast.Break | ast.Return) for s in statements([node]))
+
+
 @rule.on(ModuleCalled)
 def note_call(event: ModuleCalled, run: Run) -> None:
     model = event.called.module
@@ -115,7 +138,7 @@ def note_call(event: ModuleCalled, run: Run) -> None:
         return
     has_gradients = grad_enabled(run) is not False
     if has_gradients and mode(run, model) is True:
-        run.scratch(_Seen).training.add(model)
+        run.scratch(_Seen).training[model] = event.called.call.site
     for state in _states(run, model)[:1]:
         site = event.called.call.site
         if not has_gradients:
@@ -148,25 +171,36 @@ def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
 
     for model in seen.switched:
         state = next((s for s in _states(run, model) if s.forward and s.is_for_evaluation), None)
-        if state is None or model in seen.training or run.entry.spent or not is_updated(model):
-            continue
-        if mode(run, model) is True or not (found := _matters(run, model)):
-            continue
+        if state and state.forward and model not in seen.training and is_updated(model):
+            yield from _report(run, model, state, state.forward, event.call.site)
+    for model in list(filter(is_updated, seen.training)):
+        seen.trained.add(model)
+        forward = seen.training.pop(model)
+        seen.updates.update({(loop, model): (forward, event.call.site) for loop in run.loops})
+
+
+@rule.on(LoopFinished)
+def report_periodic(event: LoopFinished, run: Run) -> Iterator[Report]:
+    """Only the last pass, which stands for all later ones, takes such a branch."""
+    seen, loop = run.entry.scratch.get(_Seen), event.loop
+    for model in seen.switched if seen and loop not in seen.switching_back else ():
+        if state := next((s for s in _states(run, model) if s.period is loop), None):
+            yield from _report(run, model, state, *run.scratch(_Seen).updates[loop, model])
+
+
+def _report(
+    run: Run, model: Instance, state: _Evaluating, forward: Site, step: Site
+) -> Iterator[Report]:
+    if run.entry.spent or mode(run, model) is True:
+        return
+    if found := sensitive_layer(run, model, False) or sensitive_layer(run, model, None):
         name = receiver(state.call)
         yield Report(
-            state.forward or event.call.site,
-            f"`{name}` goes on training in evaluation mode, which changes its {found}",
+            forward,
+            f"`{name}` goes on training in evaluation mode, which changes its {found[0]}",
             help=f"call `{name}.train()` before training goes on",
             notes=[
                 Note(state.call.site, "the mode is switched here, and not switched back"),
-                Note(event.call.site, "the model is updated here"),
+                Note(step, "the model is updated here"),
             ],
         )
-    updated = set(filter(is_updated, seen.training))
-    seen.trained |= updated
-    seen.training -= updated
-
-
-def _matters(run: Run, model: Instance) -> str | None:
-    found = sensitive_layer(run, model, False) or sensitive_layer(run, model, None)
-    return found and found[0]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchlint.analysis.assignment import assign
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.events import ComprehensionStarted
 from torchlint.analysis.paths import fork, nothing
 from torchlint.analysis.scopes import Frame
 from torchlint.analysis.values import NONE, Elements, Unknown, Value
@@ -38,6 +39,7 @@ class _Collector:
         clause = node.generators[level]
         iterable = run.evaluate(clause.iter)
         run.node = clause.iter
+        run.emit(ComprehensionStarted(node, iterable))
         elements = iterable.elements(run)
         known = elements.known
         if known is None or len(known) > _MOST_UNROLLED:

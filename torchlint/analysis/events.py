@@ -112,6 +112,14 @@ class ArithmeticApplied(Named):
 
 
 @dataclass(slots=True)
+class ComprehensionStarted(Event):
+    """A comprehension, or a generator expression, is about to go through `iterable`."""
+
+    node: ast.expr
+    iterable: Value
+
+
+@dataclass(slots=True)
 class ItemStored(Event):
     owner: Value
     index: Value

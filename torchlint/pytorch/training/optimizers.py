@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Final, TypeGuard
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
-from torchlint.analysis.containers import DictValue, ListValue, members
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue, members
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact, Held
 from torchlint.analysis.functions import Function
@@ -121,6 +121,13 @@ def owners_of(run: Run, optimizer: Entity) -> list[Value]:
     return list(dict.fromkeys(o for owners in OWNERS.possible(run, optimizer) for o in owners))
 
 
+def traced_owners(run: Run, value: Value) -> list[Value]:
+    """All owners of an optimizer's or a module's parameters. Empty if some are not known."""
+    if not is_optimizer(value):
+        return [value] if isinstance(value, Entity) else []
+    return owners_of(run, value) if HAS_UNTRACED.certain(run, value) is False else []
+
+
 def trace(run: Run, parameters: Value) -> list[Value]:
     """Like `parameter_owners`, but another optimizer's groups are understood too."""
     if isinstance(parameters, _Groups):
@@ -146,7 +153,9 @@ def holds_parameters(run: Run, value: Value) -> bool:
 def is_one_shot(run: Run, value: Value) -> bool:
     """Whether it is a generator of parameters, or a filter or chain of them."""
     if isinstance(value, ListValue) and value.kind is GeneratorType:
-        return any(isinstance(item, AnyParameter) for item in value.content(run).values)
+        items = value.content(run).values
+        named = (item.items[-1] for item in items if isinstance(item, TupleValue) and item.items)
+        return any(isinstance(item, AnyParameter) for item in (*items, *named))
     return isinstance(value, Parameters)
 
 

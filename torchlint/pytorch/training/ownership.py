@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Final
 
-from torchlint.analysis.instances import Opaque
+from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.values import Entity, Unknown, Value
 from torchlint.pytorch.modules import is_module, members, walk
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
+
+# A model may keep these as attributes, but they are no parts of it.
+SETTINGS: Final = re.compile(r"\b(args|cfg|config|opts?|options|hparams|state|context)$")
 
 
 def lineage(value: Value) -> Iterator[Value]:
@@ -33,10 +38,17 @@ def parts(run: Run, value: Value) -> list[Entity]:
         found[current] = None
         if is_module(current):
             below = [member for _, member in members(run, current)]
+            if _is_leaf_layer(current):
+                below = [member for member in below if not isinstance(member, Unknown)]
         else:
             below = [run.resolve(v) for key, v in current.slots.items() if isinstance(key, str)]
         pending += [member for member in reversed(below) if _may_hold_parameters(member)]
     return list(found)
+
+
+def _is_leaf_layer(module: Instance) -> bool:
+    """One of torch's own with a known weight. What is unknown about it is a size or an option."""
+    return isinstance(module.cls, NativeClass) and isinstance(module.slots.get("weight"), Tensor)
 
 
 def _may_hold_parameters(value: Value) -> bool:
@@ -51,13 +63,28 @@ def contains(run: Run, whole: Value, part: Value) -> bool:
     return whole in ancestors or not ancestors.isdisjoint(parts(run, whole))
 
 
+def may_overlap(run: Run, some: Sequence[Value], others: Sequence[Value]) -> bool:
+    """Of two lists of owners. An empty one stands for owners that are not known."""
+    pairs = ((one, other) for one in some for other in others)
+    return not (some and others) or any(may_share_parameters(run, *pair) for pair in pairs)
+
+
 def may_share_parameters(run: Run, one: Value, other: Value) -> bool:
     """False only for owners that are both known, and have nothing in common."""
     if not all(is_module(value) or isinstance(value, Tensor) for value in (one, other)):
         return True
     if any(is_module(value) and value.origin is None for value in (one, other)):
         return True
-    return not set(parts(run, one)).isdisjoint(parts(run, other)) or _hides_module(run, one, other)
+    common = set(parts(run, one)).intersection(parts(run, other))
+    return any(not _is_setting(part) for part in common) or _hides_module(run, one, other)
+
+
+def _is_setting(value: Value) -> bool:
+    """Two models keep the same size or option, which is no layer."""
+    if not isinstance(value, Unknown):
+        return False
+    names = (each.name or "" for each in lineage(value) if isinstance(each, Unknown))
+    return value.is_number or value.likely is not None or any(map(SETTINGS.search, names))
 
 
 def _hides_module(run: Run, *owners: Value) -> bool:

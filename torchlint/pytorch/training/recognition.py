@@ -81,7 +81,7 @@ def scale(call: Call, self: Unknown, outputs: Value) -> Value | None:
 
 @unknown_method("unscale_", "get_scale")
 def unscale(call: Call, self: Unknown, optimizer: Value = NONE) -> Value:
-    return scaling.unscale(call, self)
+    return scaling.unscale(call, self, optimizer)
 
 
 @unknown_method("train", "eval")

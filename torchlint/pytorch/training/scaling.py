@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
@@ -14,9 +14,6 @@ from torchlint.analysis.library import LIBRARY, function
 from torchlint.analysis.values import NONE, TRUE, Entity, Unknown, Value
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.optimizers import consume, step, trace
-
-if TYPE_CHECKING:
-    pass
 
 SCALER: Final = NativeClass("torch.amp.GradScaler")
 _CUDA_SCALER: Final = NativeClass("torch.cuda.amp.GradScaler", SCALER)
@@ -38,6 +35,8 @@ class LossScaled(Event):
 @dataclass(slots=True)
 class ScaleUndone(Event):
     """The gradients are unscaled, or the code asks for the scale to allow for it."""
+
+    optimizer: Value
 
 
 @dataclass(slots=True)
@@ -71,7 +70,7 @@ def scale(call: Call, self: Entity, outputs: Value) -> Value:
 @SCALER.method("unscale_", "get_scale")
 def unscale(call: Call, self: Value, optimizer: Value = NONE) -> Value:
     call.run.reuse.spoil()
-    call.run.emit(ScaleUndone())
+    call.run.emit(ScaleUndone(optimizer))
     return Unknown()
 
 
