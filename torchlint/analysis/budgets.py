@@ -81,6 +81,8 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     is_framework = len(file.source.text) > _FRAMEWORK_CHARACTERS and function.name != "forward"
     if unrelated[file] or (is_framework and (run.entry.kind == "method" or not is_model)):
         return _PLUMBING
+    if all(type(arg) in (Const, Unknown) for arg in given) and _returns_nothing(function.node):
+        return _PLUMBING
     if is_model:
         return _MODEL if call.more_keywords or any(type(a) is Unknown for a in given) else None
     return _HELPER if call.more_keywords or not _is_constant(call) else None
@@ -93,6 +95,13 @@ def _may_be_script(file: ParsedFile) -> bool:
 @bindings.per_node
 def _imports_relatively(tree: ast.Module) -> bool:
     return any(isinstance(node, ast.ImportFrom) and node.level for node in tree.body)
+
+
+@bindings.per_node
+def _returns_nothing(node: bindings.FunctionNode | ast.Lambda) -> bool:
+    return not isinstance(node, ast.Lambda) and not any(
+        isinstance(each, ast.Return) and each.value for each in bindings.statements(node.body)
+    )
 
 
 def _length(function: Function) -> int:
