@@ -55,10 +55,20 @@ class TupleValue(Value):
     items: tuple[Value, ...]
     fields: tuple[str, ...] = ()
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its class is `tuple` itself."""
+        return not self.fields
+
     def attribute(self, run: Run, name: str) -> Value:
         if name in self.fields:
             return run.resolve(self.items[self.fields.index(name)])
         return run.library.builtin_method("tuple", name, self)
+
+    def has_attribute(self, run: Run, name: str) -> Truth:
+        if not self.is_plain:
+            return name in self.fields or Value.has_attribute(self, run, name)
+        return hasattr((), name)
 
     def item(self, run: Run, index: Value) -> Value:
         return _pick(run, self.items, index, lambda items: type(self)(tuple(items)))

@@ -56,6 +56,13 @@ class Instance(Entity):
         """Notes that it has attributes whose names are not known."""
         run.heap.write(self, _DYNAMIC, TRUE)
 
+    def forget_attributes(self, run: Run) -> None:
+        """Any of them may have been overridden by name, as from a configuration file."""
+        for name, value in self.attributes(run).items():
+            if name.isidentifier():
+                run.escape(value)
+                run.heap.write(self, name, Unknown("it may be overridden", name=f"self.{name}"))
+
     def is_dynamic(self) -> bool:
         return _DYNAMIC in self.slots
 
@@ -91,11 +98,12 @@ class Instance(Entity):
             return BoundMethod(run.library.resolve(_REFLECTION[name]), self)
         if name == "__dict__":
             self.make_dynamic(run)
-        elif self._is_declared(name):
+            return _Namespace(self)
+        if self._is_declared(name):
             return self._unknown(run, name)
-        elif (fallback := self.special(run, "__getattr__")) is not None:
+        if (fallback := self.special(run, "__getattr__")) is not None:
             return run.call(fallback, Const(name))
-        elif report and self.cls.is_closed():
+        if report and self.cls.is_closed():
             run.emit(AttributeMissing(name, self))
         return self._unknown(run, name)
 
@@ -205,6 +213,25 @@ class Opaque(Unknown):
 
     def references(self) -> Iterable[Value]:
         return (self.instance,)
+
+
+class _Namespace(Opaque):
+    """An instance's `__dict__`."""
+
+    __slots__ = ()
+
+    def attribute(self, run: Run, name: str) -> Value:
+        if name == "update":
+            self.instance.forget_attributes(run)
+        return super().attribute(run, name)
+
+    def set_item(self, run: Run, index: Value, value: Value) -> None:
+        if type(index) is Const and isinstance(index.value, str):
+            run.escape(value)
+            run.heap.write(self.instance, index.value, Unknown("it is set through `__dict__`"))
+        else:
+            run.escape(self, value)
+            self.instance.forget_attributes(run)
 
 
 @dataclass(frozen=True, slots=True)

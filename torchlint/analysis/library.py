@@ -165,6 +165,8 @@ class Library:
         self.renamers: list[Callable[[str], str | None]] = []
         # Packages that are modelled, so that a folder of the same name is never followed.
         self.packages: set[str] = set()
+        # How the names of their classes that derive from `tuple` start.
+        self.tuple_classes: tuple[str, ...] = ()
         # Words of which a file that has to do with those packages holds at least one.
         self.vocabulary: set[str] = set()
         # Names, or dotted prefixes, of calls that neither keep nor change their arguments.
@@ -222,7 +224,9 @@ class Library:
             return False
         if cls.name in _PYTHON_TYPES:
             return issubclass(kind, _PYTHON_TYPES[cls.name])
-        return False if cls.name.partition(".")[0] in self.packages and kind is not tuple else None
+        if kind is tuple and cls.name.startswith(self.tuple_classes):
+            return None
+        return False if cls.name.partition(".")[0] in self.packages else None
 
     def call_unknown_method(self, receiver: Unknown, name: str, call: Call) -> Value:
         call.run.emit(UnknownMethodCalled(name, receiver, call))

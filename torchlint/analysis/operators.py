@@ -188,6 +188,8 @@ def equal(run: Run, left: Value, right: Value) -> Truth:
         ):
             pairs = zip(a, b, strict=False)
             return len(a) == len(b) and run.logic.all(equal(run, x, y) for x, y in pairs)
+    if all(isinstance(side, External) and not _is_opaque(side) for side in (left, right)):
+        return False
     if isinstance(left, Unknown) and isinstance(right, Unknown):
         if left.size() == right.size():
             return True

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from torchlint.analysis import facts, operators
 from torchlint.analysis.calls import Call
@@ -22,7 +23,7 @@ from torchlint.analysis.reuse import Reuse
 from torchlint.analysis.scopes import Frame, Scope
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
-from torchlint.analysis.values import LEARNED, MISSING, NONE, Const, Entity, Unknown, Value
+from torchlint.analysis.values import LEARNED, MISSING, NONE, Const, Entity, Unknown, Value, tick
 from torchlint.syntax.parse import ParsedFile
 from torchlint.syntax.source import Node
 
@@ -58,6 +59,14 @@ class Catcher:
     deepest: int | None = None
 
 
+class Alternative(NamedTuple):
+    """One option of a value that the code is run for. Its siblings have the same `time`."""
+
+    time: int
+    position: int
+    options: int
+
+
 class Run:
     def __init__(
         self,
@@ -88,8 +97,8 @@ class Run:
         self.steps = 0
         self.depth = 0
         self.forks = 0
-        # Above zero while the code runs for one of a value's several options.
-        self.alternatives = 0
+        # Not empty while the code runs for one of a value's several options. Outermost first.
+        self.alternatives: tuple[Alternative, ...] = ()
         # Above zero inside a `with` or a decorator whose effect is unknown.
         self.opaque_contexts = 0
         self.loops: list[Loop] = []
@@ -199,15 +208,18 @@ class Run:
             self.give_up()
             return Unknown("the analysis budget ran out")
 
-        def arm(option: Value) -> Callable[[], Value]:
-            return lambda: action(self.resolve(option))
+        outer, time, count = self.alternatives, tick(), len(value.options)
+
+        def arm(index: int, option: Value) -> Value:
+            self.alternatives = (*outer, Alternative(time, index, count))
+            return action(self.resolve(option))
 
         self.steps += 1
-        self.alternatives += 1
+        arms = [(guard, partial(arm, i, option)) for i, (guard, option) in enumerate(value.options)]
         try:
-            result = fork(self, [(guard, arm(option)) for guard, option in value.options])
+            result = fork(self, arms)
         finally:
-            self.alternatives -= 1
+            self.alternatives = outer
         if result is None:
             raise PathEnded
         return result
@@ -273,7 +285,7 @@ class Run:
         outer = self.frame, self.node, self.loops, self.catchers, self.branches, self.alternatives
         state = self.world.slots, self.logic.assumed.slots
         self.frame, self.loops, self.catchers, self.branches = frame, [], [], []
-        self.alternatives = 0
+        self.alternatives = ()
         self.world.slots, self.logic.assumed.slots = {}, {}
         try:
             with self.heap.permanently():

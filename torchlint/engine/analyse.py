@@ -12,7 +12,7 @@ from torchlint import pytorch
 from torchlint.analysis import entries
 from torchlint.analysis.events import Event
 from torchlint.analysis.project import Finder, Project
-from torchlint.analysis.run import Observer, Observers, Run
+from torchlint.analysis.run import Alternative, Observer, Observers
 from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Finding, Related, Severity
@@ -69,6 +69,7 @@ def analyse(project: Project, file: ParsedFile, request: Request) -> Analysis:
 def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[Finding, Site]]:
     """Each finding with the deepest site of its failure, in whichever file."""
     found: dict[object, tuple[Finding, Site]] = {}
+    failing: dict[object, set[tuple[Alternative, ...]]] = defaultdict(set)
 
     def keep(rule: Rule | None, reports: Iterable[Report]) -> None:
         if rule is None:
@@ -76,8 +77,12 @@ def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[F
         for report in reports:
             run.reuse.spoil()
             if not (report.raises and run.expects(report.raises)):
-                finding = _place(file, rule, report, run)
+                finding = _place(file, rule, report)
                 if finding is not None:
+                    if report.severity is None and rule.severity is Severity.ERROR:
+                        paths = failing[rule, finding.span, report.site.node]
+                        if not _fails_for_all(paths, run.alternatives):
+                            finding = replace(finding, severity=Severity.WARNING)
                     key = (rule, finding.span, finding.severity, report.site.node)
                     found.setdefault(key, (finding, report.site))
 
@@ -88,6 +93,16 @@ def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[F
     run.on_answer = keep
     entries.run_file(run)
     return list(found.values())
+
+
+def _fails_for_all(failing: set[tuple[Alternative, ...]], path: tuple[Alternative, ...]) -> bool:
+    """Notes that a path fails, and tells whether every option of each value on it now has."""
+    while path:
+        failing.add(path)
+        path, last = path[:-1], path[-1]
+        if any((*path, last._replace(position=i)) not in failing for i in range(last.options)):
+            return False
+    return True
 
 
 @lru_cache(maxsize=8)
@@ -110,7 +125,7 @@ def by_topic(
     return dict(table)
 
 
-def _place(file: ParsedFile, rule: Rule, report: Report, run: Run) -> Finding | None:
+def _place(file: ParsedFile, rule: Rule, report: Report) -> Finding | None:
     """At the deepest point of the call chain that is inside the file."""
     chain = list(report.site.chain())
     depth = next((i for i, site in enumerate(chain) if site.source is file.source), None)
@@ -128,12 +143,9 @@ def _place(file: ParsedFile, rule: Rule, report: Report, run: Run) -> Finding | 
         if (caller.source.path, caller.span) not in shown:
             shown.add((caller.source.path, caller.span))
             related.append(_related(caller, f"reached from `{caller.text}`"))
-    severity = report.severity or rule.severity
-    if report.severity is None and severity is Severity.ERROR and run.alternatives:
-        severity = Severity.WARNING
     return Finding(
         code=rule.name,
-        severity=severity,
+        severity=report.severity or rule.severity,
         message=report.message,
         path=file.source.path,
         span=site.span,

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
-from torchlint.analysis.assignment import store_attribute
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
+from torchlint.analysis.effects import forget_effects
 from torchlint.analysis.events import Event
+from torchlint.analysis.functions import Function
 from torchlint.analysis.instances import Instance, Opaque
-from torchlint.analysis.library import LIBRARY, unknown_method
-from torchlint.analysis.values import TRUE, Const, Elements, Entity, Unknown, Value, constant
+from torchlint.analysis.library import LIBRARY, BoundMethod, unknown_method
+from torchlint.analysis.values import NONE, TRUE, Const, Elements, Entity, Unknown, Value, constant
 from torchlint.pytorch.layers.inputs import ancestry
 from torchlint.pytorch.modules import (
     CHILDREN,
@@ -22,6 +23,7 @@ from torchlint.pytorch.modules import (
     is_module,
     known_parameters,
     members,
+    walk,
 )
 from torchlint.pytorch.tensor import PARAMETER, Changes, Tensor
 
@@ -164,16 +166,25 @@ class AnySubmodule(Opaque):
     __slots__ = ()
 
     def attribute(self, run: Run, name: str) -> Value:
-        return AnyParameter((self.instance,)) if name == "weight" else super().attribute(run, name)
+        if name == "weight":
+            return AnyParameter((self.instance,))
+        if not name.startswith("__"):
+            for _, part in walk(run, self.instance):
+                if isinstance(method := part.cls.find(run, name), Function):
+                    forget_effects(run, BoundMethod(method, part))
+        return super().attribute(run, name)
 
     def set_attribute(self, run: Run, name: str, value: Value) -> None:
         if name == "weight":
             AnyParameter((self.instance,)).forget(run, shape=True)
+        for _, part in walk(run, self.instance):
+            if isinstance(part.slots.get(name), Const | TupleValue):
+                run.heap.write(part, name, Unknown("a loop over the modules may have set it"))
         run.escape(self, value)
 
 
 class _Registry(Opaque):
-    """A module's `_modules`. Storing an item in it sets the attribute."""
+    """`_modules`, `_parameters` or `_buffers`. Storing an item sets the module's attribute."""
 
     __slots__ = ()
 
@@ -181,7 +192,7 @@ class _Registry(Opaque):
         if (name := constant(index, str)) is None:
             run.escape(self, value)
         else:
-            store_attribute(run, self.instance, name, value)
+            self.instance.set_attribute(run, name, value)
 
 
 class _RegistryProperty(Value):
@@ -189,7 +200,20 @@ class _RegistryProperty(Value):
         return _Registry(instance) if isinstance(instance, Instance) else Unknown()
 
 
-MODULE.members["_modules"] = _RegistryProperty()
+MODULE.members.update(dict.fromkeys(("_modules", "_parameters", "_buffers"), _RegistryProperty()))
+
+
+@MODULE.method("get_submodule")
+def get_submodule(call: Call, self: Instance, target: Value) -> Value:
+    found = [part for path, part in walk(call.run, self) if Const(path) == target]
+    return found[0] if len(found) == 1 else AnySubmodule(self)
+
+
+@MODULE.method("set_submodule")
+def set_submodule(call: Call, self: Instance, target: Value, module: Value, **_: Value) -> Value:
+    path, _dot, name = (constant(target, str) or "").rpartition(".")
+    get_submodule(call, self, Const(path) if name else target).set_attribute(call.run, name, module)
+    return NONE
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, ListValue
+from torchlint.analysis.effects import forget_effects
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
@@ -187,6 +188,9 @@ def _run_forward(called: ModuleCall) -> Value:
         running.pop()
     if FORWARD_HOOKS.certain(run, module) != ():
         result = Unknown("a hook may replace it")
+        for hooks in FORWARD_HOOKS.possible(run, module):
+            for hook in hooks:
+                forget_effects(run, hook)
     run.emit(ModuleReturned(called, result))
     return result
 

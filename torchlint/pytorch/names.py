@@ -33,6 +33,7 @@ def _public_name(name: str) -> str | None:
 
 
 LIBRARY.packages |= {"torch", "torchvision", "numpy", "einops", "jaxtyping"}
+LIBRARY.tuple_classes += ("torch.Size", "torch.return_types.", "torch.nn.utils.rnn.")
 LIBRARY.vocabulary |= {
     "torch",
     "numpy",

@@ -18,7 +18,17 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
-from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant, is_number, tick
+from torchlint.analysis.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    Unknown,
+    Value,
+    constant,
+    is_number,
+    tick,
+)
 from torchlint.pytorch.autocast import autocast_enabled
 from torchlint.pytorch.autograd.overwrites import record_overwrite
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
@@ -115,6 +125,8 @@ class Operation(NativeFunction):
             return NONE
         # Dropout at a rate of 0 writes nothing.
         if "p" in names and not constant(call.argument(1, "p", Const(0.5)), float):
+            return NONE
+        if "training" in names and call.argument(names.index("training"), "training") == FALSE:
             return NONE
         return call.argument(names.index("inplace"), "inplace")
 

@@ -8,7 +8,7 @@ from torchlint.analysis.choices import Choice, boolean, mapped
 from torchlint.analysis.classes import Class, ClassValue, NativeClass
 from torchlint.analysis.conditions import Truth
 from torchlint.analysis.containers import TupleValue
-from torchlint.analysis.expressions import either
+from torchlint.analysis.expressions import Text, either
 from torchlint.analysis.functions import ClassMethod, Function, Property, StaticMethod
 from torchlint.analysis.imports import Imported, ModuleValue
 from torchlint.analysis.instances import Instance, Super
@@ -61,6 +61,8 @@ def type_(call: Call, value: Value) -> Value:
             return option.cls
         if type(option) is Const:
             return LIBRARY.resolve(f"builtins.{type(option.value).__name__}")
+        if isinstance(option, TupleValue) and option.is_plain:
+            return LIBRARY.resolve("builtins.tuple")
         return call.run.derived("type", option)
 
     return mapped(call.run, value, class_of)
@@ -111,6 +113,9 @@ def setattr_(call: Call, owner: Value, name: Value, value: Value) -> Value:
     run.escape(value, owner)
     if isinstance(owner, Instance):
         owner.make_dynamic(run)
+        # A numbered name, such as f"layer{i}", adds a part rather than overriding one.
+        if not isinstance(name, Text):
+            owner.forget_attributes(run)
     return NONE
 
 

@@ -8,12 +8,14 @@ from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options as alternatives
 from torchlint.analysis.containers import ListValue
+from torchlint.analysis.heap import Belief
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import FALSE, NONE, TRUE, Unknown, Value, tick
 from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
 from torchlint.pytorch.dtypes import ALIASES, DType, dtype_named
 from torchlint.pytorch.failures import Failure, conflict
 from torchlint.pytorch.grad_mode import grad_enabled
+from torchlint.pytorch.module_parts import AnyParameter
 from torchlint.pytorch.operations import Operation, operation
 from torchlint.pytorch.operators import creation
 from torchlint.pytorch.operators.layout import preserved
@@ -211,11 +213,20 @@ def numpy(call: Call, input: Tensor, *, force: Value = FALSE) -> Value:
     return Tensor(NDARRAY, shape=input.shape, tail=tail, dtype=input.dtype, requires_grad=False)
 
 
+def _requires_grad(run: Run, tensor: Tensor) -> bool:
+    if not isinstance(tensor, AnyParameter):
+        return bool(tensor.requires_grad)
+    # A test inside the loop may be about just this.
+    beliefs = run.logic.assumed.slots.values()
+    is_tested = any(isinstance(b, Belief) and b.since > tensor.born for b in beliefs)
+    return not is_tested and tensor.all_require_grad(run)
+
+
 def require_readable(run: Run, tensor: Tensor) -> None:
     """Checks that NumPy can read a tensor."""
     device = on_this_path(run, tensor.device)
     remote = device.kinds - {"cpu", "meta"} if device else None
-    if tensor.requires_grad and grad_enabled(run):
+    if _requires_grad(run, tensor) and grad_enabled(run):
         raise Failure(
             "cannot convert a tensor that requires gradients",
             tensor,

@@ -38,6 +38,10 @@ class SizeValue(TupleValue):
             return BoundMethod(_SIZE_NUMEL, self)
         return TupleValue.attribute(self, run, name)
 
+    @property
+    def is_plain(self) -> bool:
+        return False
+
     def is_instance(self, run: Run, cls: Value) -> bool | None:
         return getattr(cls, "name", None) == "torch.Size" or TupleValue.is_instance(self, run, cls)
 
