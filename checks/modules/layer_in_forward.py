@@ -8,6 +8,7 @@ from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.events import (
     AttributeRead,
     AttributeStored,
+    CallUnfollowed,
     Constructed,
     EntryFinished,
     ExternalCalled,
@@ -26,6 +27,7 @@ from torchlint.pytorch.autograd.backward import GradCalled
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.module_parts import ParametersConsumed, parameter_owners
 from torchlint.pytorch.modules import is_module, own_tensors, walk
+from torchlint.pytorch.operators.learning import in_forward
 from torchlint.pytorch.state_dicts import StateDictLoaded
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.pytorch.training.optimizers import ParametersGiven
@@ -87,17 +89,12 @@ rule = Rule(
 )
 
 _TESTS_OPTION = re.compile(r"""(?:not )?self\.(\w+)(?: *[=!<>]=? *(?:\d+|"\w*"|'\w*'))?""")
+_FILLS_UP = re.compile(r"\bwhile\b.*\blen\(|\brange\(len\([^()]*\),|- len\(")
 _ASKS_ABOUT_IT = re.compile(r"\.(shape|size|device|dtype)\b")
 _TABLES = ("Embedding", "EmbeddingBag")
 _RANDOM = (
-    "uniform_",
-    "normal_",
-    "trunc_normal_",
-    "orthogonal_",
-    "xavier_uniform_",
-    "xavier_normal_",
-    "kaiming_uniform_",
-    "kaiming_normal_",
+    *("uniform", "normal", "trunc_normal", "orthogonal"),
+    *("xavier_uniform", "xavier_normal", "kaiming_uniform", "kaiming_normal"),
 )
 
 
@@ -108,9 +105,9 @@ class _Built:
     value: Entity
     kind: str
     site: Site
-    owner: Value | None
-    is_guarded: bool
-    fix: Fix | None
+    owner: Value | None = None
+    is_guarded: bool = False
+    fix: Fix | None = None
     is_stored: bool = False
     # The code sets, loads or trains its weights itself.
     is_managed: bool = False
@@ -123,19 +120,28 @@ class _AllBuilt(list[_Built]):
 _PART_OF: Fact[_Built | None] = Fact(None)
 
 
-def _note(run: Run, value: Entity, kind: str, site: Site, parts: list[Entity]) -> None:
-    forward = running_forward(run)
+def _note(run: Run, value: Entity, kind: str, site: Site, parts: list[Entity]) -> _Built:
+    built, forward = _Built(value, kind, site), running_forward(run)
+    every = run.scratch(_AllBuilt)
     if forward is not None and not any(map(_is_cached, run.frames())):
-        is_guarded = any(_may_change(run, forward, test) for test in conditions_since(run, forward))
-        fix = move_to_init(run, forward, site, kind)
-        built = _Built(value, kind, site, forward.receiver, is_guarded, fix)
+        built.owner = forward.receiver
+        built.is_guarded = _is_guarded(run, forward)
+        built.fix = move_to_init(run, forward, site, kind)
         built.is_stored = any(frame.redirected for frame in run.frames())
         # A model from a library stands for the layers that the same call has built inside it.
-        every = run.scratch(_AllBuilt)
         every[:] = [b for b in every if b.site.node is not site.node or b.value.born < value.born]
         every.append(built)
-        for part in parts:
-            _PART_OF.set(run, part, built)
+    for part in parts:
+        _PART_OF.set(run, part, built)
+    return built
+
+
+def _is_guarded(run: Run, forward: Frame) -> bool:
+    """Whether a test, or a loop that fills a list up, may let it run at the first call alone."""
+    loops = (loop.site for loop in run.loops if loop.started > forward.born)
+    return any(_FILLS_UP.search(loop.source.line(loop.node.lineno)) for loop in loops) or any(
+        _may_change(run, forward, test) for test in conditions_since(run, forward)
+    )
 
 
 def _is_cached(frame: Frame) -> bool:
@@ -154,7 +160,10 @@ def _may_change(run: Run, forward: Frame, test: str) -> bool:
     later = (method for cls in classes for method in cls.methods() if method.name != "__init__")
     value = module.slots.get(option[1], NONE)
     is_plain = value != NONE and isinstance(value, Const | Unknown)
-    return not is_plain or any(option[1] in attributes_assigned(method) for method in later)
+    is_quoted = re.search(f"[\"']{option[1]}[\"']", forward.file.source.text)
+    if is_quoted or not is_plain:
+        return True
+    return any(option[1] in attributes_assigned(method) for method in later)
 
 
 def _built_with(run: Run, value: Value) -> list[_Built]:
@@ -165,18 +174,20 @@ def _built_with(run: Run, value: Value) -> list[_Built]:
 @rule.on(Constructed)
 def layer_built(event: Constructed, run: Run) -> None:
     layer = event.instance
-    if is_module(layer) and running_forward(run):
+    # A constructor that runs in `forward` may load the layers that it builds, so they count too.
+    if is_module(layer) and (in_forward(run) or running_forward(run)):
         parts: list[Entity] = [part for _, part in walk(run, layer) if part.born >= layer.born]
         weights = [
             tensor
             for _, part in walk(run, layer)
+            if not any(built.is_managed for built in _built_with(run, part))
             for name, tensor in own_tensors(run, part)
             if tensor.born > layer.born
             and (name == "running_mean" or (tensor.cls is PARAMETER and _is_trainable(tensor)))
         ]
         if weights:
-            _note(run, layer, short_name(layer), event.call.site, [*parts, *weights])
-            _set_managed(run, layer, _is_pretrained(layer, event.call))
+            built = _note(run, layer, short_name(layer), event.call.site, [*parts, *weights])
+            built.is_managed = _is_pretrained(layer, event.call)
 
 
 def _is_pretrained(layer: Instance, call: Call) -> bool:
@@ -190,7 +201,7 @@ def _is_trainable(parameter: Tensor) -> bool:
 
 @rule.on(ExternalCalled, PARAMETER.name)
 def parameter_built(event: ExternalCalled, run: Run) -> None:
-    if isinstance(event.result, Tensor) and event.result.requires_grad:
+    if isinstance(event.result, Tensor) and event.result.requires_grad and running_forward(run):
         _note(run, event.result, "Parameter", event.call.site, [event.result])
 
 
@@ -208,7 +219,7 @@ def weight_read(event: AttributeRead, run: Run) -> None:
             _set_managed(run, event.owner)
 
 
-@rule.on(ExternalCalled, *(f"torch.nn.init.{name}" for name in _RANDOM))
+@rule.on(ExternalCalled, *(f"torch.nn.init.{name}{end}" for name in _RANDOM for end in ("", "_")))
 def weight_randomised(event: ExternalCalled, run: Run) -> None:
     _randomise(run, event.call.argument(0, "tensor"))
 
@@ -232,9 +243,13 @@ def table_given(event: ExternalCalled, run: Run) -> None:
 
 
 def _manage_whole(run: Run, *owners: Value) -> None:
+    """What is done to the model itself does not last for a layer that `forward` replaces."""
     for owner in owners if _AllBuilt in run.entry.scratch else ():
-        for _, part in walk(run, owner) if is_module(owner) else (("", owner),):
-            _set_managed(run, part)
+        _set_managed(run, owner)
+        calls = (f for f in run.frames() if f.function and f.function.name == "forward")
+        if is_module(owner) and any(frame.born < owner.born for frame in calls):
+            for _, part in walk(run, owner):
+                _set_managed(run, part)
 
 
 @rule.on(StateDictLoaded)
@@ -245,6 +260,12 @@ def weights_loaded(event: StateDictLoaded, run: Run) -> None:
 @rule.on(ParametersGiven)
 def weights_optimized(event: ParametersGiven, run: Run) -> None:
     _manage_whole(run, *event.owners)
+
+
+@rule.on(CallUnfollowed)
+def handed_over(event: CallUnfollowed, run: Run) -> None:
+    """Unseen code may load its weights, as `load_checkpoint(net, path)` does."""
+    _manage_whole(run, *filter(is_module, (*event.call.args, *event.call.keywords.values())))
 
 
 @rule.on(GradCalled)

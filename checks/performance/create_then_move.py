@@ -57,6 +57,9 @@ def report(event: OperationApplied, run: Run) -> Iterator[Report]:
     # A generator belongs to one device.
     if any(given.arg == "generator" for given in creation.keywords):
         return
+    # `device=` would wait for the copy.
+    if "non_blocking" in event.call.keywords:
+        return
     changes_device = not isinstance(event.result, Tensor) or event.result.device != created.device
     # Casting random or fractional values to integers is arithmetic of its own.
     if event.result is event.inputs[0] or not (changes_device or creator in _CONSTANT):
