@@ -85,6 +85,9 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     # Whatever turns such a branch on from outside tends to supply its private helper too.
     if name.startswith("_") and run.branches:
         return
+    # Of the models that a factory may return, the caller knows which one it asked for.
+    if run.alternatives and module is not run.frame.receiver:
+        return
     setters = [method for method in methods if name in attributes_assigned(method)]
     if not all(_MISSPELT_INIT.fullmatch(method.name) for method in setters):
         return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from torchlint.analysis import sizes
 from torchlint.analysis.conditions import Test
@@ -33,6 +34,8 @@ def explain(
     if run.alternatives and run.branches and run.entry.kind != "module":
         # One option built the layer and another chose the branch: they may never go together.
         return
+    if _is_optional_elsewhere(run):
+        return
     message = f"`{subject(event)}` {failure.message}"
     doubts = [failure.doubt] if failure.doubt else []
     if defaults := _defaults(failure.sizes):
@@ -49,6 +52,17 @@ def explain(
         severity=Severity.WARNING if doubts else None,
         raises=failure.raises,
         fix=fix,
+    )
+
+
+def _is_optional_elsewhere(run: Run) -> bool:
+    """Whether another file chose this path by an unknown, so the caller may never ask for it."""
+    away = list(takewhile(lambda frame: frame.file is not run.file, run.frames()))
+    if not away:
+        return False
+    callers = {frame.caller for frame in away}
+    return any(site.caller in callers for site, _ in run.branches) or any(
+        time > away[-1].born for time, *_ in run.alternatives
     )
 
 

@@ -48,7 +48,7 @@ _PURE_METHODS = frozenset(
     | {"add", "sub", "mul", "div", "index_add", "index_fill"}
 )
 # These measure or test the call itself.
-_PURPOSES = ("test", "bench", "warm", "profil")
+_PURPOSES = ("test", "bench", "warm", "profil", "preload")
 
 
 @rule.on(ResultDiscarded)

@@ -9,6 +9,7 @@ from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationApplied, OperationFailed
 from torchlint.pytorch.failures import show
 from torchlint.pytorch.operators.arguments import read_sizes
+from torchlint.pytorch.operators.learning import in_forward
 from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
@@ -59,6 +60,9 @@ def report_mixed_samples(event: OperationApplied, run: Run) -> Iterator[Report]:
         return
     source, rows = event.inputs[0], event.result
     counts = _counts(source, rows)
+    # Outside a model, the rows of a matrix need not be samples.
+    if source.rank == 2 and not in_forward(run):
+        return
     if counts and counts[0] % counts[1] and counts[1] % counts[0]:
         yield _changes_batch(source, rows)
 
@@ -66,6 +70,8 @@ def report_mixed_samples(event: OperationApplied, run: Run) -> Iterator[Report]:
 @rule.on(OperationApplied, "linear")
 def report_cut_maps(event: OperationApplied, run: Run) -> Iterator[Report]:
     """A Linear layer takes whole feature maps, or whole channels, rows or pixels of them."""
+    if not event.inputs:
+        return
     rows = event.inputs[0]
     if rows.producer is None or rows.producer.name not in ("view", "reshape") or rows.rank != 2:
         return

@@ -82,6 +82,13 @@ def note_idle(event: LoopFinished, run: Run) -> None:
         return
     for clear in repeated(activity.clears, event.loop):
         step = f" {receiver(clear.call)}.step("
+        # Another method trains, so this one wants the backward pass for something else.
+        if (
+            step.startswith(" self.")
+            and run.entry.kind == "method"
+            and step in run.file.source.text
+        ):
+            continue
         for optimizer in _meant_to_step(run, clear, activity):
             if activity.hides(run, optimizer) or is_written_in(event.loop, step):
                 continue

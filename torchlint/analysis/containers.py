@@ -259,7 +259,7 @@ def _items(values: tuple[Value, ...], complete: bool) -> Items:
 
 def _blurred(value: Value) -> Value:
     if isinstance(value, TupleValue):
-        return TupleValue(tuple(_blurred(item) for item in value.items), value.fields)
+        return type(value)(tuple(_blurred(item) for item in value.items), value.fields)
     return value.merge(value) or Unknown("it is one of an unknown number of items")
 
 

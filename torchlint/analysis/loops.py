@@ -20,7 +20,17 @@ from torchlint.analysis.expressions import condition
 from torchlint.analysis.facts import Held
 from torchlint.analysis.heap import Mark
 from torchlint.analysis.paths import Exits
-from torchlint.analysis.values import MISSING, NONE, Const, Elements, Entity, Value, summary, tick
+from torchlint.analysis.values import (
+    MISSING,
+    NONE,
+    Const,
+    Elements,
+    Entity,
+    Unknown,
+    Value,
+    summary,
+    tick,
+)
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -93,7 +103,7 @@ class _Passes:
                 if any(type(value) is not Const for value in rest):
                     self.run.give_up()
                 _widen(self.run, mark, everything=False)
-                return self.later(partial(summary, rest))
+                return self.later(mark, partial(summary, rest))
             mark = self.run.heap.mark()
             if not self.once(self.run.resolve(element)):
                 return False
@@ -107,12 +117,13 @@ class _Passes:
             run.heap.rollback(mark)
             return not _is_endless(self.node)
         _widen(run, mark, everything=False)
-        return self.later(lambda: element(1))
+        return self.later(mark, lambda: element(1))
 
-    def later(self, element: Callable[[], Value | None]) -> bool:
+    def later(self, last_pass: Mark, element: Callable[[], Value | None]) -> bool:
         run = self.run
         if len(run.loops) > _DEEPEST_SECOND_PASS or not run.within_budget(self._grace()):
             run.give_up()
+            _forget(run, last_pass)
             return True
         mark = run.heap.mark()
         if self.once(element()):
@@ -136,7 +147,7 @@ class _Passes:
         if not self.loop.turn:
             return self.unbounded(lambda turn: None)
         _widen(run, mark, everything=False)
-        return self.later(lambda: None)
+        return self.later(mark, lambda: None)
 
 
 def for_(run: Run, node: ast.For | ast.AsyncFor) -> bool:
@@ -169,6 +180,18 @@ def _widen(run: Run, mark: Mark, everything: bool) -> None:
                     if isinstance(now, Entity) and type(widened) is not type(now):
                         run.escape(now)
                     run.heap.write(entity, key, widened)
+
+
+def _forget(run: Run, mark: Mark) -> None:
+    """One pass says nothing of the objects that the skipped ones put in lists and variables."""
+    for entity, slots in run.heap.overwritten(mark).items():
+        for key, before in slots.items():
+            now = entity.slots.get(key, MISSING)
+            if type(now) is Items and not now.complete:
+                run.heap.write(entity, key, Items((Unknown(), *now.values), False))
+            elif isinstance(now, Entity) and type(now) is type(before) and now is not before:
+                run.escape(now)
+                run.heap.write(entity, key, Unknown("the analysis budget ran out"))
 
 
 def _is_fact(value: Value) -> bool:

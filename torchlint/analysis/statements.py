@@ -113,7 +113,12 @@ def _function(run: Run, node: FunctionNode) -> bool:
 
 
 def _class(run: Run, node: ast.ClassDef) -> bool:
-    cls = ClassValue(run, node, [run.evaluate(base) for base in node.bases])
+    bases = [run.evaluate(base) for base in node.bases]
+    # The project's own metaclass may add or wrap any method, as a base that is not known may.
+    metaclasses = (run.evaluate(k.value) for k in node.keywords if k.arg == "metaclass")
+    if any(isinstance(meta, ClassValue | Unknown) for meta in metaclasses):
+        bases.append(Unknown("a metaclass builds it"))
+    cls = ClassValue(run, node, bases)
     bind_name(run, node.name, decorate(run, node, cls))
     return True
 

@@ -131,8 +131,16 @@ class OpenShape(Unknown):
         return SizeValue(()).is_instance(run, cls) if self.tensor.is_torch else None
 
     def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
-        if operator not in ("==", "!=") or self.start or not isinstance(other, TupleValue):
+        if operator not in ("==", "!=") or self.start:
             return None
+        if isinstance(other, OpenShape) and not other.start:
+            pairs = zip(self.tensor.trailing[::-1], other.tensor.trailing[::-1], strict=False)
+            return Const(operator == "!=") if any(sizes.differ(*pair) for pair in pairs) else None
+        if not isinstance(other, TupleValue):
+            return None
+        known = zip(self.tensor.trailing[::-1], (i.size() for i in other.items[::-1]), strict=False)
+        if any(b is not None and sizes.differ(a, b) for a, b in known):
+            return Const(operator == "!=")
         wanted = read_sizes(run, (other,))
         matches = run.logic.test(_observed(run, self.tensor, "shape"), "==", wanted)
         return boolean(run, matches if operator == "==" else run.logic.negate(matches))
