@@ -32,13 +32,13 @@ def _children(run: Run, container: Instance) -> Value:
 
 
 def _in_order(run: Run, container: Instance) -> Items:
-    """A Sequential also runs the layers that were set on it by name, after those it was given."""
+    """The layers that were set on it by name count too, after those that it was given."""
     listed = members(run, _children(run, container))
     values, named = list(listed.values), container.attributes(run)
     # A position is also a name, as in `setattr(layers, "0", layer)`.
     for name in [name for name in named if name.isdecimal() and int(name) < len(values)]:
         values[int(name)] = run.present(named.pop(name), Unknown)
-    if SEQUENTIAL not in container.cls.mro:
+    if layer("ParameterList") in container.cls.mro:
         return Items(tuple(values), listed.complete)
     complete = listed.complete and HAS_UNSEEN_PARTS.certain(run, container) is False
     for name, value in named.items():
