@@ -24,6 +24,8 @@ from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.training.optimizers import GradientsZeroed, OptimizerStepped, owners_of
 from torchlint.pytorch.training.ownership import lineage
 
+# The others are what a hook has recorded, as for a saliency map.
+_GRADIENTS = ("grad", "grads", "gradient", "gradients")
 _CLEARING = re.compile("(zero|reset|clear).*grad|grad.*(zero|reset|clear)", re.IGNORECASE)
 _UPDATING = re.compile("step|update|optimi|minimi|apply_grad|zero|reset|clear", re.IGNORECASE)
 
@@ -69,7 +71,9 @@ class Recorder:
         rule.on(CallUnfollowed)(self._unfollowed)
         rule.on(UnknownMethodCalled)(self._unknown_method)
         rule.on(AttributeStored, "grad")(self._store)
-        rule.on(AttributeRead, "grad", "step", "zero_grad", "zero_", "fill_")(self._read)
+        rule.on(AttributeRead, *_GRADIENTS, "step", "zero_grad", "zero_", "fill_", "mul_")(
+            self._read
+        )
 
     def __call__(self) -> dict[Loop, Activity]:
         return {}
@@ -123,12 +127,16 @@ class Recorder:
             return
         for activity in self._watched(run):
             activity.mentioned.update((owner, event.name) for owner in options(event.owner))
-            activity.reads_gradients |= event.name == "grad"
+            activity.reads_gradients |= event.name in _GRADIENTS
             activity.may_clear_by_hand |= event.name.endswith("_") and activity.reads_gradients
 
 
 def _action(run: Run, subject: Value, call: Call, loop: Loop) -> Action:
     return Action(subject, call, loop.turn, bool(run.branches))
+
+
+def matches(loop: Loop, pattern: str) -> bool:
+    return bool(re.search(pattern, loop.site.source.segment(loop.site.node), re.MULTILINE))
 
 
 def is_written_in(loop: Loop, code: str) -> bool:

@@ -20,6 +20,7 @@ from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.tensor import Tensor
+from torchlint.pytorch.training.recognition import last_name, receiver_node
 from torchlint.syntax.bindings import bindings_in
 
 rule = Rule(
@@ -58,6 +59,7 @@ rule = Rule(
 )
 
 _RETURNS_A_LOSS = ("closure", "forward", "training_step", "compute_loss")
+_RECORDER = re.compile(r"logger|meter|track|writer|queue|window|recent", re.IGNORECASE)
 _MOST_TRACED = 64
 
 
@@ -179,8 +181,15 @@ def note_append(event: ExternalCalled, run: Run) -> None:
 
 @rule.on(UnknownMethodCalled, "append")
 def note_unknown_append(event: UnknownMethodCalled, run: Run) -> None:
-    if len(event.call.args) == 1:
+    """A logger may convert what it is given, and a deque forget it."""
+    name = last_name(receiver_node(event.call))
+    is_list = not _RECORDER.search(name) and not _is_deque(event.receiver)
+    if is_list and len(event.call.args) == 1:
         _note_append(run, event.call, event.receiver, event.call.args[0])
+
+
+def _is_deque(value: Value) -> bool:
+    return isinstance(value, Unknown) and "deque" in (value.reason or "")
 
 
 def _note_append(run: Run, call: Call, holder: Value, value: Value) -> None:

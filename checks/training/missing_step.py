@@ -5,7 +5,14 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.training._loops import Action, Activity, Recorder, is_written_in, repeated
+from torchlint.checks.training._loops import (
+    Action,
+    Activity,
+    Recorder,
+    is_written_in,
+    matches,
+    repeated,
+)
 from torchlint.checks.training._names import receiver
 from torchlint.findings import Severity
 from torchlint.pytorch.modules import is_module
@@ -79,6 +86,9 @@ def note_mention(event: AttributeRead, run: Run) -> None:
 def note_idle(event: LoopFinished, run: Run) -> None:
     activity = _recorder.activity(run, event.loop)
     if activity is None or not activity.backwards or activity.reads_gradients:
+        return
+    if matches(event.loop, r"^[^#\n]*\byield\b"):
+        # Whoever takes the items may step between them.
         return
     for clear in repeated(activity.clears, event.loop):
         step = f" {receiver(clear.call)}.step("

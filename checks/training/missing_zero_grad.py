@@ -5,7 +5,7 @@ from torchlint.analysis.events import LoopFinished
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import Value
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.training._loops import Action, Recorder, is_written_in, repeated
+from torchlint.checks.training._loops import Action, Recorder, is_written_in, matches, repeated
 from torchlint.checks.training._names import stepped
 from torchlint.checks.training._statements import line_after
 from torchlint.findings import Fix, Severity
@@ -63,7 +63,7 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
         if activity.hides(run, optimizer) or any(_clears(run, c, optimizer) for c in clearing):
             continue
         name = stepped(step.call)
-        if is_written_in(loop, f" {name}.zero_grad("):
+        if is_written_in(loop, f" {name}.zero_grad(") or matches(loop, r"^\s*del .*\.grad\b"):
             continue
         yield Report(
             step.call.site,

@@ -1,4 +1,5 @@
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -87,6 +88,8 @@ class _Seen:
         self.switching_back: set[Loop] = set()
 
 
+# Under such a condition, the pass that evaluates is the loop's last.
+_LAST_PASS = re.compile(r"(%|==|>=) (len\(|\S*(per_epoch|batches))|last|== \S+ - 1|\+ 1 ==")
 _EVALUATING: Fact[_Evaluating | None] = Fact(None)
 
 rule.on(OperationApplied, *DROPOUTS)(note_dropout)
@@ -103,6 +106,8 @@ def note_mode(event: ModeSet, run: Run) -> None:
         return
     seen = run.scratch(_Seen)
     if event.training is False:
+        if any(_LAST_PASS.search(_test(site.node)) for site, _ in run.branches):
+            return
         seen.switched[model] = None
         state = _Evaluating(event.call, model in seen.trained, period=_period(run, model))
         _EVALUATING.set(run, model, state)
@@ -125,8 +130,12 @@ def _period(run: Run, model: Instance) -> Loop | None:
     return next((loop for loop in reversed(run.loops) if (loop, model) in updates), None)
 
 
+def _test(node: ast.AST) -> str:
+    return ast.unparse(node.test) if isinstance(node, ast.If) else ""
+
+
 def _is_periodic(node: ast.AST) -> bool:
-    if not isinstance(node, ast.If) or not any(isinstance(n, ast.Mod) for n in ast.walk(node.test)):
+    if not isinstance(node, ast.If) or " % " not in _test(node):
         return False
     return not any(isinstance(s, ast.Break | ast.Return) for s in statements([node]))
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.values import Entity, Unknown, Value
 from torchlint.pytorch.modules import is_module, members, walk
@@ -76,7 +77,16 @@ def may_share_parameters(run: Run, one: Value, other: Value) -> bool:
     if any(is_module(value) and value.origin is None for value in (one, other)):
         return True
     common = set(parts(run, one)).intersection(parts(run, other))
-    return any(not _is_setting(part) for part in common) or _hides_module(run, one, other)
+    if any(not _is_setting(part) for part in common):
+        return True
+    return _may_hide(run, one, other) or _may_hide(run, other, one)
+
+
+def _may_hide(run: Run, owner: Value, other: Value) -> bool:
+    """An unknown layer can only be one of the other's if unseen code has had those."""
+    if not _hides_module(run, owner):
+        return False
+    return _hides_module(run, other) or any(map(has_escaped, parts(run, other)))
 
 
 def _is_setting(value: Value) -> bool:
@@ -87,12 +97,10 @@ def _is_setting(value: Value) -> bool:
     return value.is_number or value.likely is not None or any(map(SETTINGS.search, names))
 
 
-def _hides_module(run: Run, *owners: Value) -> bool:
-    """Whether one of them is a bare wrapper or container around something unknown."""
-    return any(
+def _hides_module(run: Run, owner: Value) -> bool:
+    """Whether it has a bare wrapper or a container around something unknown."""
+    return is_module(owner) and any(
         isinstance(member, Unknown) and (name == "module" or name.isdecimal())
-        for owner in owners
-        if is_module(owner)
         for _, part in walk(run, owner)
         for name, member in members(run, part)
     )
