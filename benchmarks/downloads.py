@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib.metadata import distribution
 from pathlib import Path
 
 PACKAGES = {
@@ -40,7 +41,9 @@ def package(name: str) -> Path:
 
 
 def folder_of(target: str) -> Path:
-    """A benchmark package by its name, or any folder by its path."""
+    """A benchmark package or the installed `torch` by its name, or any folder by its path."""
+    if target == "torch":
+        return Path(str(distribution("torch").locate_file("torch")))
     return package(target) if target in PACKAGES else Path(target).absolute()
 
 

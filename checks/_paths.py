@@ -9,12 +9,12 @@ from torchlint.analysis.run import Run
 Assumptions = dict[Condition, bool]
 
 
-def assumptions(run: Run) -> Assumptions:
+def assumptions(run: Run, since: int = 0) -> Assumptions:
     """Each condition that the current path has settled, to compare with another path later."""
     return {
         condition: bool(belief.content)
         for condition, belief in run.logic.assumed.slots.items()
-        if isinstance(condition, Condition) and isinstance(belief, Belief)
+        if isinstance(condition, Condition) and isinstance(belief, Belief) and belief.since >= since
     }
 
 

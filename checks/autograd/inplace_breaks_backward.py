@@ -103,6 +103,8 @@ def _is_recorded(change: Overwrite) -> bool:
 def _is_in_training_forward(run: Run) -> bool:
     for frame in run.frames():
         module = frame.receiver
+        if frame.function and "inference" in frame.function.name:
+            return False
         if frame.function and frame.function.name == "forward" and module and is_module(module):
             return run.decide(module.attribute(run, "training")) is not False
     return False

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeStored
@@ -46,6 +47,9 @@ rule = Rule(
     fix="Adds the call, where the class derives directly from `nn.Module` and has none.",
 )
 
+# That call fails before any layer is assigned, or is a template's mark for a code generator.
+_CALL_WITHOUT_SELF = re.compile(r"\w\.__init__\((?!\s*self\b)")
+
 
 @rule.on(AttributeStored)
 def check(event: AttributeStored, run: Run) -> Iterator[Report]:
@@ -54,11 +58,14 @@ def check(event: AttributeStored, run: Run) -> Iterator[Report]:
         return
     if not (is_module(value) or (isinstance(value, Tensor) and value.cls is PARAMETER)):
         return
-    is_building = any(
-        frame.receiver is module and frame.function and frame.function.name == "__init__"
+    building = [
+        frame.file.source.segment(frame.function.node)
         for frame in run.frames()
-    )
-    if is_building and not run.entry.spent and not module.cls.has_unknown_base():
+        if frame.receiver is module and frame.function and frame.function.name == "__init__"
+    ]
+    if any(map(_CALL_WITHOUT_SELF.search, building)):
+        return
+    if building and not run.entry.spent and not module.cls.has_unknown_base():
         site = run.here()
         fix = _add_call(run) if len(module.cls.mro) == 2 else None
         yield Report(

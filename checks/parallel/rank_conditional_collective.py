@@ -69,12 +69,23 @@ class _Partials(list[_Partial]):
     """They wait for the end of the file: the other half of a pair may be in another method."""
 
 
+class _InCallbacks(set[str]):
+    """The collectives in nested functions, which unseen code may call on any of the ranks."""
+
+
+def _is_in_callback(run: Run) -> bool:
+    function = run.frame.function
+    return run.frame.caller is None and function is not None and not function.is_static()
+
+
 def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: Run) -> None:
     # Whether it is reached by all depends on the caller, so no call around it may be reused.
     run.reuse.spoil()
     ranks = ranks_here(run)
+    name = event.name.rpartition(".")[2]
+    if ranks == RANKS and _is_in_callback(run):
+        run.state(_InCallbacks).add(name)
     if ranks and ranks != RANKS and not is_single_process(run):
-        name = event.name.rpartition(".")[2]
         partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
         run.state(_Partials).append(partial)
 
@@ -115,7 +126,7 @@ def _unmatched(partials: list[_Partial], within_entry: bool) -> list[_Partial]:
 
 @rule.on(FileFinished)
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
-    every = run.state(_Partials)
+    every = [each for each in run.state(_Partials) if each.name not in run.state(_InCallbacks)]
     alone = _unmatched(every, within_entry=True)
     # A function that holds half of a pair is also run by itself.
     paired = {partial.site.node for partial in every if partial not in alone}

@@ -72,7 +72,8 @@ rule = Rule(
 _OF_OLDER_WRAPPERS = ("check_reduction", "ddp_uneven_inputs_config", "num_iterations", "buckets")
 _ABOUT_WRAPPING = re.compile(
     r"parallel|distributed|ddp|\bdp\b|_dp\b|wrap|(multi|single|n|num)_?(gpu|device)|gpus|gpu_ids"
-    r"|world_size|device_count|device_ids|rank *(== *-1|< *0)",
+    r"|world_size|device_count|device_ids|rank *(== *-1|< *0)"
+    r"|deepspeed|fsdp|sagemaker|xla|horovod",
     re.IGNORECASE,
 )
 _NEXT_ATTRIBUTE = re.compile(r"\.(\w+)")
@@ -204,20 +205,25 @@ def _suspect(
     fix: Fix | None,
     stored: tuple[str, Value] | None = None,
 ) -> None:
-    if not _may_rule_out_wrapping(run, wrapper):
+    if not _may_rule_out_wrapping(run, wrapper, _owner(site)):
         severity = Severity.WARNING if stored or run.alternatives else Severity.ERROR
         notes = [Note(wrapper.origin, "the model is wrapped here")]
         found = Report(site, message, help, notes=notes, severity=severity, fix=fix)
         run.scratch(_Suspects).append(_Suspect(wrapper, assumptions(run), found, stored))
 
 
-def _may_rule_out_wrapping(run: Run, wrapper: Instance) -> bool:
-    """Whether an `if` around the use asks about GPUs in other words than the wrap's own does."""
+def _may_rule_out_wrapping(run: Run, wrapper: Instance, owner: Site | None) -> bool:
+    """Whether an `if` around the use asks about GPUs in other words than the wrap's own does,
+    or about the kind of the model, as `if is_quantised(model)` does."""
+    name = re.escape(owner.text) if owner else "(?!)"
+    about_model = re.compile(rf"\b_?is_\w+\({name}[,)]|\b{name}\._")
     known = run.state(_Wrappers).wrapped_under.get(wrapper, set())
     for site, guard in run.branches if known else ():
         if isinstance(site.node, ast.If) and not {guard, run.logic.negate(guard)} & known:
             test = site.source.segment(site.node.test)
             if _ABOUT_WRAPPING.search(test) and not _ABOUT_RANK.search(test):
+                return True
+            if about_model.search(test):
                 return True
     return False
 

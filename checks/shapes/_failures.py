@@ -11,6 +11,7 @@ from torchlint.analysis.conditions import Test
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Const, Unknown
+from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report
 from torchlint.findings import Fix, Severity
 from torchlint.pytorch.events import OperationFailed
@@ -31,10 +32,7 @@ def explain(
     failure, layer = event.failure, event.layer
     if failure.tensors and _is_dispatched(run, failure.tensors):
         return
-    if run.alternatives and run.branches and run.entry.kind != "module":
-        # One option built the layer and another chose the branch: they may never go together.
-        return
-    if _is_optional_elsewhere(run):
+    if needs_two_options(run) or _is_optional_elsewhere(run):
         return
     message = f"`{subject(event)}` {failure.message}"
     doubts = [failure.doubt] if failure.doubt else []
@@ -64,6 +62,15 @@ def _is_optional_elsewhere(run: Run) -> bool:
     return any(site.caller in callers for site, _ in run.branches) or any(
         time > away[-1].born for time, *_ in run.alternatives
     )
+
+
+def needs_two_options(run: Run) -> bool:
+    """One option built the layer and another chose the branch: they may never go together."""
+    if not run.alternatives or run.entry.kind == "module":
+        return False
+    chosen = assumptions(run, since=run.alternatives[0].time)
+    subjects = {test.subject for condition in chosen for test in tests_in(condition)}
+    return bool(run.branches) or len(subjects) > 1
 
 
 def subject(event: OperationFailed) -> str:

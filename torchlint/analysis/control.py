@@ -13,7 +13,7 @@ from torchlint.analysis.expressions import condition
 from torchlint.analysis.paths import Arm, Exits, fork, nothing
 from torchlint.analysis.run import Catcher
 from torchlint.analysis.values import NONE, Const, Unknown, Value
-from torchlint.syntax.bindings import bindings_in
+from torchlint.syntax.bindings import FunctionNode, bindings_in
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -26,7 +26,8 @@ _MOST_GUARDED_STATEMENTS = 3
 
 
 def _block(run: Run, body: Sequence[ast.stmt]) -> bool:
-    if body:
+    # A function counts as visited when it is called, not when it is defined.
+    if body and not isinstance(body[0], FunctionNode):
         run.visited.add(body[0])
     return run.execute(body)
 

@@ -267,5 +267,5 @@ def _branch_heads(node: FunctionNode) -> list[ast.stmt]:
         for statement in bindings.statements(node.body)
         if isinstance(statement, ast.If)
         for arm in (statement.body, statement.orelse)
-        if arm and not isinstance(arm[0], ast.Raise)
+        if arm and not isinstance(arm[0], ast.Raise | FunctionNode)
     ]

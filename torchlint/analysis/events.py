@@ -156,6 +156,8 @@ class Loop:
     iterable: Value | None
     started: int
     turn: int = 0
+    # It runs a whole model, as a training loop does, so that its later passes are alike.
+    is_routine: bool = False
 
 
 @dataclass(slots=True)

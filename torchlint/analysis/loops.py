@@ -28,6 +28,7 @@ from torchlint.analysis.values import (
     Entity,
     Unknown,
     Value,
+    constant,
     summary,
     tick,
 )
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 LoopNode = ast.For | ast.AsyncFor | ast.While
 
 _UNROLLING_STEPS = 6000
+_ROUTINE_STEPS = 150
 _MOST_WHILE_TURNS = 64
 _DEEPEST_SECOND_PASS = 4
 
@@ -87,10 +89,15 @@ class _Passes:
 
     def can_afford(self, turns: int) -> bool:
         run, done = self.run, self.loop.turn
-        if done < 2:
+        if done < (1 if self._most_steps() == _ROUTINE_STEPS else 2):
             return run.within_budget() or not done
         cost = (run.steps - self.first_step) * (done + turns) // done
-        return cost < _UNROLLING_STEPS and run.within_budget()
+        return cost < self._most_steps() and run.within_budget()
+
+    def _most_steps(self) -> int:
+        iterable = self.loop.iterable
+        only_counts = iterable is None or constant(iterable, range) is not None
+        return _ROUTINE_STEPS if self.loop.is_routine and only_counts else _UNROLLING_STEPS
 
     def over(self, elements: Elements) -> bool:
         known = elements.known

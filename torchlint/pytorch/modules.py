@@ -176,6 +176,9 @@ def _run_forward(called: ModuleCall) -> Value:
     running = running_modules(run)
     if any(outer.module is module for outer in running[-8:]) and running_layer(run):
         return call.unfollowed()
+    if not running and run.loops and _is_whole_model(run, module):
+        for loop in run.loops:
+            loop.is_routine = True
     running.append(called)
     try:
         if "forward" in module.slots or module.cls.find(run, "forward") is not MISSING:
@@ -193,6 +196,14 @@ def _run_forward(called: ModuleCall) -> Value:
                 forget_effects(run, hook)
     run.emit(ModuleReturned(called, result))
     return result
+
+
+def _is_whole_model(run: Run, module: Instance) -> bool:
+    """Whether a module that is called outside every `forward` is more than one layer."""
+    is_layer = LAYER in module.cls.mro and CHILDREN not in module.slots
+    return not is_layer and not any(
+        frame.function and frame.function.name == "forward" for frame in run.frames()
+    )
 
 
 class _CallMethod(Value):
