@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from torchlint.analysis import sizes
+from torchlint.analysis.choices import options
 from torchlint.analysis.conditions import Test
+from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Const, Unknown
+from torchlint.analysis.values import NONE, Const, Unknown, Value
 from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report
 from torchlint.findings import Fix, Severity
@@ -177,7 +179,7 @@ def _is_dispatched(run: Run, tensors: Sequence[Tensor]) -> bool:
             choosers = {
                 name
                 for name in frame.function.signature.positional
-                if type(value := frame.slots.get(name)) is Unknown and value.likely is None
+                if _is_open_choice(frame.slots.get(name, NONE))
             }
             for site, _ in run.branches:
                 test = ast.walk(getattr(site.node, "test", site.node))
@@ -185,6 +187,14 @@ def _is_dispatched(run: Run, tensors: Sequence[Tensor]) -> bool:
                 if site.caller is frame.caller and not choosers.isdisjoint(names):
                     return True
     return False
+
+
+def _is_open_choice(value: Value) -> bool:
+    """An unknown, or a constant of an installed package, such as a member of an enumeration."""
+    return any(
+        type(option) is External or (type(option) is Unknown and option.likely is None)
+        for option in options(value)
+    )
 
 
 def _leaves_defaults(run: Run) -> bool:
