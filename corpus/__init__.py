@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache
@@ -26,6 +27,8 @@ class Discussion:
     error: str = ""
     # It explains the subject without showing the mistake.
     background: bool = False
+    # A pattern for the messages of those findings that it fits best.
+    about: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,13 @@ def discussions_of(rule: str) -> tuple[Discussion, ...]:
     """Best first."""
     path = FOLDER / f"{rule}.toml"
     return _discussions(_read(path)) if path.exists() else ()
+
+
+def discussions_for(rule: str, message: str) -> list[Discussion]:
+    """Those of a rule, starting with the ones about this finding's kind of mistake."""
+    return sorted(
+        discussions_of(rule), key=lambda each: not (each.about and re.search(each.about, message))
+    )
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from torchlint.corpus import discussions_of
+from torchlint.corpus import discussions_for
 from torchlint.engine.catalogue import UNUSED_SUPPRESSION
 from torchlint.findings import Finding, Severity
 from torchlint.server.checker import Result
@@ -17,7 +17,7 @@ _SEVERITIES = {
 
 
 def diagnostic(finding: Finding, result: Result) -> types.Diagnostic:
-    discussions = discussions_of(finding.code)
+    discussions = discussions_for(finding.code, finding.message)
     related = [
         types.DiagnosticRelatedInformation(
             types.Location(text.uri, text.range(note.span)), note.message

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from lsprotocol import types
 
 from torchlint.checks import all_rules
-from torchlint.corpus import discussions_of
+from torchlint.corpus import discussions_for
 from torchlint.engine.catalogue import FILE_FINDINGS
 from torchlint.engine.explain import block, escape, link
 from torchlint.engine.shapes import Assignment
@@ -51,7 +51,9 @@ def prose(text: str) -> str:
 def _explanation(finding: Finding) -> str:
     """The editor shows the message itself. Links come early, as it cuts a hover off soon."""
     parts = [f"**Help:** {prose(finding.help)}"] if finding.help else []
-    if links := [f"- {link(found)}" for found in discussions_of(finding.code)[:_MOST_LINKS]]:
+    if links := [
+        f"- {link(found)}" for found in discussions_for(finding.code, finding.message)[:_MOST_LINKS]
+    ]:
         parts += ["**Discussed:**", "\n".join(links)]
     if rule := all_rules().get(finding.code):
         parts += [f"**{rule.name}**: {block(rule.summary)}", block(rule.why)]

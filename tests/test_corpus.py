@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import torchlint
 from scripts import generate_rule_pages
 from torchlint import corpus
 from torchlint.checks import all_rules
@@ -56,3 +57,14 @@ def test_a_title_stays_text():
 def test_the_rule_pages_are_current():
     written = {path.name: path.read_text("utf-8") for path in generate_rule_pages.FOLDER.glob("*")}
     assert written == generate_rule_pages.pages(), "run python scripts/generate_rule_pages.py"
+
+
+def test_a_finding_links_the_thread_about_its_own_kind_first():
+    def first_title(expression):
+        (finding,) = torchlint.check_source(f"import torch\n{expression}", isolated=True)
+        return corpus.discussions_for(finding.code, finding.message)[0].title
+
+    assert "must match the size" in first_title("torch.ones(2) + torch.ones(3)")
+    assert "stack expects" in first_title("torch.stack([torch.ones(2), torch.ones(3)])").lower()
+    assert "permute" in first_title("torch.ones(2, 3).permute(0, 1, 2)")
+    assert "too small" in first_title("torch.nn.MaxPool2d(2)(torch.ones(1, 1, 1, 1))").lower()

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from torchlint.cli.terminal import printable
-from torchlint.corpus import discussions_of
+from torchlint.corpus import discussions_for
 from torchlint.engine.files import absolute, shown
 from torchlint.engine.results import FileResults, Result, essence
 from torchlint.findings import Finding, Related
@@ -47,7 +47,9 @@ def details(finding: Finding) -> list[str]:
     """The notes, the help and the first discussion, as plain lines."""
     lines = [f"note: {place(r.path, r.span, column=False)}: {r.message}" for r in finding.related]
     lines += [f"help: {finding.help}"] if finding.help else []
-    lines += [f"discussed: {source.url}" for source in discussions_of(finding.code)[:1]]
+    lines += [
+        f"discussed: {source.url}" for source in discussions_for(finding.code, finding.message)[:1]
+    ]
     return [printable(line) for line in lines]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from torchlint.cli.formats.common import place
 from torchlint.cli.terminal import Paint, printable
-from torchlint.corpus import discussions_of
+from torchlint.corpus import discussions_for
 from torchlint.engine.results import FileResults, Result
 from torchlint.findings import Finding
 
@@ -46,7 +46,7 @@ def _footer(finding: Finding, paint: Paint) -> Iterator[str]:
     if fix := finding.fix:
         flags = "--fix" if fix.safe else "--fix --unsafe-fixes"
         yield f"{paint('good', 'fix')}: {printable(fix.message)} {paint('dim', f'({flags})')}"
-    for source in discussions_of(finding.code)[:1]:
+    for source in discussions_for(finding.code, finding.message)[:1]:
         yield f"{paint('bold', 'discussed')}: {source.title}"
         yield f"{' ' * len('discussed:')} {paint('link', source.url)}"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from torchlint.cli.formats.common import findings_in
 from torchlint.cli.terminal import Paint
-from torchlint.corpus import discussions_of
+from torchlint.corpus import discussions_for
 from torchlint.engine.files import shown
 from torchlint.engine.results import FileResults
 from torchlint.findings import Edit, Finding, Fix
@@ -21,7 +21,7 @@ def render(checked: Sequence[FileResults], paint: Paint) -> str:
 
 
 def _finding(finding: Finding) -> dict[str, object]:
-    sources = discussions_of(finding.code)
+    sources = discussions_for(finding.code, finding.message)
     return {
         "code": finding.code,
         "severity": finding.severity,
