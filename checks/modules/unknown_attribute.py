@@ -86,7 +86,8 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     if name.startswith("_") and run.branches:
         return
     # Of the models that a factory may return, the caller knows which one it asked for.
-    if run.alternatives and module is not run.frame.receiver:
+    is_chosen = run.alternatives or (run.branches and run.entry.kind == "method")
+    if is_chosen and (module is not run.frame.receiver or run.frame.file is not run.file):
         return
     setters = [method for method in methods if name in attributes_assigned(method)]
     if not all(_MISSPELT_INIT.fullmatch(method.name) for method in setters):

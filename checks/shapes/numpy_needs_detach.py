@@ -16,6 +16,7 @@ rule = Rule(
         An array shares the tensor's memory, so that memory must be on the CPU, and changes made
         through the array would be hidden from autograd. torch refuses both, except that under
         `no_grad` it hands out a tensor that requires gradients.
+        So in a function whose callers are not seen, the gradients are only worth a hint.
     """,
     remedy="""
         Write `tensor.detach().cpu().numpy()`, or compute the tensor under `torch.no_grad()`.
@@ -53,4 +54,7 @@ def report(event: OperationFailed, run: Run) -> Iterator[Report]:
     calls = event.failure.help
     site = operand_site(event, run, event.failure.tensors[0])
     fix = replace(appending(site, calls), safe=True) if site else None
-    return explain(event, run, help=f"call `{calls}` on the tensor first", fix=fix)
+    for found in explain(event, run, help=f"call `{calls}` on the tensor first", fix=fix):
+        # Real callers of such a function mostly do turn gradients off.
+        is_up_to_caller = event.failure.doubt.startswith("unless the caller")
+        yield replace(found, severity=Severity.HINT) if is_up_to_caller else found

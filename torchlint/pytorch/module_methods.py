@@ -18,6 +18,7 @@ from torchlint.pytorch.modules import (
     HAS_UNSEEN_PARTS,
     MODULE,
     is_module,
+    members,
     own_tensors,
     walk,
 )
@@ -39,6 +40,10 @@ def move(call: Call, module: Entity, device: Device, method: str) -> None:
     run.emit(ModuleMoving(module, device, method, call))
     for _, part in walk(run, module) if is_module(module) else (("", module),):
         MOVED_TO.set(run, part, device)
+        # A backbone of which nothing is known goes along, and another model may share it.
+        for _, member in members(run, part) if is_module(part) else ():
+            if type(member) is Unknown and not member.is_number:
+                MOVED_TO.set(run, member, device)
     for tensor in _tensors(run, module) if is_module(module) else ():
         tensor.update(run, device=device)
 
@@ -146,6 +151,15 @@ def _place_anywhere(run: Run, instance: Instance) -> None:
             for _, tensor in own_tensors(run, part):
                 dtype = tensor.dtype
                 tensor.update(run, device=device, dtype=None if dtype in FLOATING else dtype)
+        return
+    # A trainer's models may be moved later, by another method or by its user.
+    text = run.file.source.text
+    for name, model in instance.attributes(run).items():
+        is_moved_later = f".{name}.cuda(" in text or f".{name}.to(" in text
+        if is_moved_later and is_module(model) and MOVED_TO.certain(run, model) is None:
+            for tensor in _tensors(run, model):
+                if tensor.device == CPU:
+                    tensor.update(run, device=None)
 
 
 LIBRARY.instance_preparations.append(_place_anywhere)

@@ -265,6 +265,9 @@ class Tensor(Entity):
         return Elements(sample=lambda turn: self._row(run))
 
     def unpack(self, run: Run, count: int) -> list[Value]:
+        rows = self.shape[0] if self.shape else None
+        if isinstance(rows, int) and rows != count:
+            return [Unknown("the unpacking fails") for _ in range(count)]
         return [self._row(run) for _ in range(count)]
 
     def _row(self, run: Run) -> Value:

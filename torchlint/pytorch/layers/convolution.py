@@ -45,6 +45,8 @@ def _admit(call: Call, input: Tensor, axes: int, channels: Size | None) -> Convo
     """Checks the input's rank and channels. Gives the first convolution of an unbatched one."""
     run, shape = call.run, input.shape
     source = None
+    if shape is None and len(input.trailing) > axes + 2:
+        raise WrongRank(Convolving(call, running_layer(run), input, axes, channels))
     if shape is not None and len(shape) != axes + 2:
         this = Convolving(call, running_layer(run), input, axes, channels)
         if len(shape) != axes + 1 or not is_at_least(run, UNBATCHED_SINCE):

@@ -305,7 +305,7 @@ def refill(call: Call, input: Tensor, *values: Value, **options: Value) -> Value
     return input.like()
 
 
-@operation("torch.broadcast_tensors")
+@operation("torch.broadcast_tensors", same_device=False)
 def broadcast_tensors(call: Call, *tensors: Value) -> Value | None:
     known = [tensor for value in tensors if (tensor := as_tensor(call.run, value))]
     if len(known) < len(tensors) or (whole := combine(call.run, known)) is None:

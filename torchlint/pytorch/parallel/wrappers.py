@@ -99,6 +99,10 @@ def unwrapped(run: Run, value: Value) -> Value:
 
 
 def _wrap(call: Call, wrapper: Instance, model: Value) -> Value:
+    # Scripts choose either wrapper by tests of their own, and never mean to get both.
+    bare = [option for option in options(model) if not is_parallel(option)]
+    if bare and len(bare) < len(options(model)):
+        model = mapped(call.run, model, lambda option: unwrapped(call.run, option))
     for option in options(model):
         if isinstance(option, Entity):
             WRAPPED_BY.set(call.run, option, wrapper)

@@ -161,16 +161,24 @@ def is_one_shot(run: Run, value: Value) -> bool:
 
 def consume(run: Run, parameters: Value) -> None:
     """Runs through parameters, or through each group of them, as torch does."""
+    for generator in _generators(run, parameters):
+        run.emit(GeneratorRunThrough(generator))
+
+
+def _generators(run: Run, parameters: Value) -> list[Entity]:
+    found: list[Entity] = []
     for option in options(parameters):
-        if isinstance(option, Tensor):
-            continue
+        own: list[Entity] = []
         if isinstance(option, Entity) and is_one_shot(run, option):
-            run.emit(GeneratorRunThrough(option))
-            continue
-        groups = (option,) if isinstance(option, DictValue) else members(run, option).values
-        for group in map(run.resolve, groups):
-            if isinstance(group, DictValue):
-                consume(run, run.present(group.stored(_PARAMS), Unknown))
+            own.append(option)
+        elif not isinstance(option, Tensor):
+            groups = (option,) if isinstance(option, DictValue) else members(run, option).values
+            for group in map(run.resolve, groups):
+                if isinstance(group, DictValue):
+                    own += _generators(run, run.present(group.stored(_PARAMS), Unknown))
+        # Only one option is ever given, so what they share is run through once.
+        found += [generator for generator in own if generator not in found]
+    return found
 
 
 def _is_traced(run: Run, value: Value) -> bool:
