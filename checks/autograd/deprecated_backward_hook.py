@@ -2,9 +2,13 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.events import UnknownMethodCalled
+from torchlint.analysis.functions import Function
+from torchlint.analysis.library import BoundMethod
 from torchlint.analysis.run import Run
+from torchlint.analysis.values import Value
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
+from torchlint.syntax.bindings import names_read
 from torchlint.syntax.guards import guards
 
 rule = Rule(
@@ -66,8 +70,17 @@ def registered(event: UnknownMethodCalled, run: Run) -> Iterator[Report]:
         callee,
         "`register_backward_hook` gives the gradients of the last operation, not of the module",
         f"use `{_NEW}`",
+        severity=Severity.HINT if _ignores_gradients(event.call.argument(0, "hook")) else None,
         fix=fix,
     )
+
+
+def _ignores_gradients(hook: Value) -> bool:
+    """A hook written as `def hook(*args)` only wants to know that a backward pass has run."""
+    function = hook.function if isinstance(hook, BoundMethod) else hook
+    if not isinstance(function, Function) or (rest := function.node.args.vararg) is None:
+        return False
+    return rest.arg not in names_read(function.node)
 
 
 def _is_fallback(run: Run) -> bool:

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 from functools import cache
 
@@ -89,7 +90,7 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
         registered = set(known_parameters(run, module))
         lost = next((item for item in held if _is_lost(run, item, registered)), None)
         site = next(filter(None, _stored_at(name).possible(run, module)), None)
-        if lost is not None and site is not None:
+        if lost is not None and site is not None and not _is_differentiated_by_hand(site):
             kind = "Module" if isinstance(lost, Instance) else "Parameter"
             plain = "dict" if isinstance(value, DictValue) else "list"
             what = "layers" if kind == "Module" else "parameters"
@@ -101,6 +102,11 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
                 notes=[Note(lost.origin, "one of them is built here")],
                 help=f"keep them in an `nn.{kind}{plain.title()}`",
             )
+
+
+def _is_differentiated_by_hand(site: Site) -> bool:
+    """As the inner weights of meta-learning are, which `parameters()` is meant to leave out."""
+    return bool(re.search(rf"autograd\.grad\(.*{re.escape(site.text)}\b", site.source.text))
 
 
 def _is_single(run: Run, container: Value) -> bool:

@@ -48,7 +48,7 @@ _PURE_METHODS = frozenset(
     | {"add", "sub", "mul", "div", "index_add", "index_fill"}
 )
 # These measure or test the call itself.
-_PURPOSES = ("test", "bench", "warm", "profil", "preload")
+_PURPOSES = ("test", "bench", "warm", "profil")
 
 
 @rule.on(ResultDiscarded)
@@ -80,6 +80,10 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
 def _is_tensor_method(run: Run, result: Tensor, method: ast.Attribute) -> bool:
     inputs = result.producer.inputs if result.producer else ()
     if not inputs or not inputs[0].is_torch or getattr(method.value, "id", "") == "torch":
+        return False
+    # `torch.zeros(1).cuda()` is there to start CUDA.
+    maker = inputs[0].producer
+    if isinstance(method.value, ast.Call) and maker is not None and not maker.inputs:
         return False
     return PRESUMED_FROM.certain(run, inputs[0]) is not run.node
 

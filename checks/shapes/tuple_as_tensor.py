@@ -58,7 +58,7 @@ _TENSOR_ATTRIBUTES = (TENSOR_METHODS | {"shape", "data", "dtype", "device", "T",
 
 @rule.on(OperationFailed, rule.name)
 def report_argument(event: OperationFailed, run: Run) -> Iterator[Report]:
-    if needs_two_options(run):
+    if needs_two_options(run) or _is_one_possible_result(run):
         return
     value = next(filter(holds_tensors, map(run.resolve, event.call.args)), None)
     yield _report(
@@ -71,11 +71,17 @@ def report_attribute(event: AttributeRead, run: Run) -> Iterator[Report]:
     owner = event.owner
     # A named tuple of the project may have methods of its own.
     is_plain = isinstance(owner, Outputs) or (type(owner) is TupleValue and not owner.fields)
+    is_plain = is_plain and not _is_one_possible_result(run)
     if is_plain and holds_tensors(owner) and event.name not in owner.fields:
         site = run.here()
         name = site.at(getattr(site.node, "value", site.node)).text
         message = f"`{name}` is a tuple, which has no `{event.name}`"
         yield _report(site, message, owner, "AttributeError")
+
+
+def _is_one_possible_result(run: Run) -> bool:
+    """With unknown arguments, a function seems to return a tuple where no caller asks for one."""
+    return bool(run.alternatives) and run.entry.kind != "module"
 
 
 def _report(site: Site, message: str, value: TupleValue | None, raises: str) -> Report:

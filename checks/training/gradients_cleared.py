@@ -100,6 +100,10 @@ def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
     _SINCE.set(run, run.world, since and replace(since, stepped=since.stepped | {optimizer}))
     if since is None or optimizer in since.stepped:
         return
+    # Another optimizer of the same parameters has used them, and this one projects or decays.
+    earlier = [owner for other in since.stepped for owner in owners_of(run, other)]
+    if any(contains(run, a, b) for a in earlier for b in owners_of(run, optimizer)):
+        return
     for clear in since.clears:
         if _clears_all(run, clear.target, optimizer):
             name = stepped(event.call)

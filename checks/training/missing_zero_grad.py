@@ -47,6 +47,7 @@ rule = Rule(
     fix="Adds `zero_grad()` after the step. It is unsafe, since it changes what is learned.",
 )
 _recorder = Recorder(rule)
+_MEASURES = ("test_", "bench", "profile")
 
 
 @rule.on(LoopFinished)
@@ -54,6 +55,9 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
     loop = event.loop
     activity = _recorder.activity(run, loop)
     if activity is None or not activity.backwards or activity.may_clear_by_hand or run.entry.spent:
+        return
+    # A test or a benchmark steps to see that it works, or how fast.
+    if run.frame.function and run.frame.function.name.lower().startswith(_MEASURES):
         return
     for step in repeated(activity.steps, loop):
         optimizer = step.subject

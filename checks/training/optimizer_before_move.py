@@ -141,10 +141,14 @@ def _note(
 ) -> None:
     target, node = event.device, event.call.site.node
     left = [place for place in places if not any(may_be_same(d, target) for d in place)]
+    origin = (left or places)[0]
     if not left and event.method != "to_empty":
         run.state(_Redundant).add(node)
+        if target.kind == "cpu" and any(device.kind != "cpu" for device in origin):
+            # Where it was on a GPU, this may be the first half of a round trip.
+            parked = _Move(optimizer, event, origin, None, None, False, True, is_excused=True)
+            _AWAY.set(run, optimizer, parked)
         return
-    origin = (left or places)[0]
     for earlier in filter(None, _AWAY.possible(run, optimizer)):
         is_back = any(may_be_same(device, target) for device in earlier.origin)
         is_parked = not earlier.origin and earlier.event.device.kind == "cpu"
@@ -172,7 +176,9 @@ def _note(
     if not origin and not replacement:
         # An unknown model may be there already.
         is_given = any(isinstance(v, Unknown) and v.name for v in lineage(event.module))
-        move.is_excused = target.kind == "cpu" or (is_given and node in run.state(_Redundant))
+        # Another file's helper moves whatever it is given, to be sure.
+        is_routine = node in run.state(_Redundant) or event.call.site.source is not run.file.source
+        move.is_excused = target.kind == "cpu" or (is_given and is_routine)
     run.scratch(_Moves).append(move)
     _AWAY.set(run, optimizer, move)
 
