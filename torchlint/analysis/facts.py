@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Held(Value):
     """The content of a fact, as slot content."""
 
@@ -42,6 +42,8 @@ class Fact(Generic[T]):
         stored = entity.slots.get(self, MISSING)
         if stored is MISSING:
             return [self.default]
+        if type(stored) is Held:
+            return [stored.content]
         held = options(run.resolve(stored))
         if not all(value is MISSING or type(value) is Held for value in held):
             return []
@@ -49,6 +51,8 @@ class Fact(Generic[T]):
 
     def certain(self, run: Run, entity: Entity) -> T | None:
         """Its content, if all paths that lead here agree."""
+        if self not in entity.slots:
+            return self.default
         contents = self.possible(run, entity)
         return contents[0] if len(contents) == 1 else None
 

@@ -12,6 +12,7 @@ import collections.abc
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
@@ -85,8 +86,15 @@ class Model:
                 if converted is None:
                     return None
                 named[name] = converted
+        if not call.keywords and call.is_complete:
+            # Then `named` is a run of leading parameters, and Python fills in the others.
+            return self.handler(call, *named.values(), *rest)
         leading = [named.pop(name) if name in named else self.defaults[name] for name in positional]
         return self.handler(call, *leading, *rest, **named, **extra)
+
+
+# One handler serves an operation's many spellings.
+_model = cache(Model)
 
 
 class External(Value):
@@ -127,7 +135,7 @@ class NativeFunction(External):
 
     def __init__(self, name: str, handler: Handler, *, is_method: bool = False) -> None:
         super().__init__(name)
-        self.model = Model(handler)
+        self.model = _model(handler)
         self.is_method = is_method
 
     def apply(self, call: Call) -> Value:
@@ -141,7 +149,7 @@ class NativeFunction(External):
         return BoundMethod(self, instance) if self.is_method and instance is not None else self
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class BoundMethod(Value):
     function: Value
     receiver: Value

@@ -109,7 +109,7 @@ class Operation(NativeFunction):
             result = Unknown(f"this use of `{self.short_name}` is not modelled")
         elif self.same_device and len(inputs) > 1:
             check_devices(run, inputs)
-        for output in tensors_in(run, (result,)):
+        for output in (result,) if type(result) is Tensor else tensors_in(run, (result,)):
             if output.born > started and output.producer is None and output not in inputs:
                 self._finish(call, output, inputs, operands)
         in_place = self.overwrites or self._inplace_argument(call) == TRUE

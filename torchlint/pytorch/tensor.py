@@ -98,7 +98,19 @@ class Changes(TypedDict, total=False):
     largest: int | None
 
 
-@dataclass(frozen=True, slots=True)
+_PLACES: Final = {name: index for index, name in enumerate(State._fields)}
+_NOTHING_KNOWN: Final = State()
+
+
+def _changed(state: State, changes: Changes) -> State:
+    """A faster `_replace`, since every operation makes several states."""
+    fields: list[object] = list(state)
+    for name, value in changes.items():
+        fields[_PLACES[name]] = value
+    return tuple.__new__(State, fields)
+
+
+@dataclass(unsafe_hash=True, slots=True)
 class _Stored(Value):
     state: State
 
@@ -123,7 +135,7 @@ class Tensor(Entity):
     def __init__(self, cls: NativeClass | None = TENSOR, **known: Unpack[Changes]) -> None:
         super().__init__()
         self.cls = cls
-        self.slots[_STATE] = _Stored(State(**known))
+        self.slots[_STATE] = _Stored(_changed(_NOTHING_KNOWN, known))
         self.origin: Site | None = None
         self.producer: Producer | None = None
         # Why the shape is unknown, for the editor's hover.
@@ -218,11 +230,11 @@ class Tensor(Entity):
         """Changes this tensor, or what is known of it, on the current path."""
         if "shape" in changes:
             changes.setdefault("tail", ())
-        run.heap.write(self, _STATE, _Stored(self.state._replace(**changes)))
+        run.heap.write(self, _STATE, _Stored(_changed(self.state, changes)))
 
     def initialise(self, **changes: Unpack[Changes]) -> None:
         """Like `update`, for a tensor that no other code has seen yet."""
-        self.slots[_STATE] = _Stored(self.state._replace(**changes))
+        self.slots[_STATE] = _Stored(_changed(self.state, changes))
 
     def _member(self, run: Run, name: str) -> Value:
         cls = self.cls or (ANY_ARRAY if name in NUMPY_ATTRIBUTES else TENSOR)

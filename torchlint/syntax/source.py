@@ -104,6 +104,8 @@ class Source:
         )
 
     def segment(self, node: Node) -> str:
+        if node.lineno == node.end_lineno and (line := self.line(node.lineno)).isascii():
+            return line[node.col_offset : node.end_col_offset]
         start, end = self.extent(node)
         lines = self.lines[start.row - 1 : end.row] or [""]
         lines[-1] = lines[-1][: end.column - 1]
