@@ -87,6 +87,7 @@ def test_in_a_notebook():
         (f"x = 1  {IGNORE}\n", "x = 1\n"),
         (f"if 1:\n    {IGNORE}\n    x = 1\n", "if 1:\n    x = 1\n"),
         (f"x = 1\n{IGNORE}", "x = 1\n"),
+        (f"x = 1 \\\n{IGNORE}\ny = 2\n", "x = 1 \\\n\ny = 2\n"),
         (f"x = 1  {IGNORE}  # noqa\n", "x = 1  # noqa\n"),
         (f"x = 1  # noqa  {IGNORE}\n", "x = 1  # noqa\n"),
         (f"x = 1  {IGNORE} a reason\n", "x = 1  # a reason\n"),

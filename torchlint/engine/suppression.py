@@ -120,7 +120,7 @@ class Suppressions:
             start, end = match.start(), len(match.string) - len(after.lstrip())
             content = "" if after.lstrip().startswith("#") else "# "
             edit = Edit(directive.span(source, start, end), content)
-        elif before.strip() or not _has_line_after(source, directive.row):
+        elif before.strip() or _line_must_stay(source, directive.row):
             edit = Edit(directive.span(source, len(before.rstrip()), len(match.string)), "")
         else:
             line = Position(directive.row, 1), Position(directive.row + 1, 1)
@@ -187,3 +187,8 @@ def _comments_up_to(text: str, limit: int) -> Iterator[int]:
         if (start := text.find("#", end, token.start)) >= 0:
             yield start
         end = token.end
+
+
+def _line_must_stay(source: Source, row: int) -> bool:
+    """Without its line, a backslash above it would join the next statement."""
+    return source.line(row - 1).endswith("\\\n") or not _has_line_after(source, row)
