@@ -85,7 +85,8 @@ def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: 
     name = event.name.rpartition(".")[2]
     if ranks == RANKS and _is_in_callback(run):
         run.state(_InCallbacks).add(name)
-    if ranks and ranks != RANKS and not is_single_process(run):
+    is_expected = run.expects("DistBackendError")
+    if ranks and ranks != RANKS and not is_single_process(run) and not is_expected:
         partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
         run.state(_Partials).append(partial)
 

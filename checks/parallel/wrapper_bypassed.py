@@ -84,10 +84,15 @@ class _Training:
     used: set[Value] = field(default_factory=set)
 
 
+class _Built(set[Instance]):
+    """A deep copy of a model points to a copy of its wrapper, which is not among these."""
+
+
 @rule.on(Constructed)
 def wrapped(event: Constructed, run: Run) -> None:
     wrapper = event.instance
     if is_parallel(wrapper) and wrapper.origin is not None:
+        run.state(_Built).add(wrapper)
         model = unwrapped(run, wrapper)
         for _, part in walk(run, model) if is_module(model) else (("", model),):
             if isinstance(part, Entity):
@@ -117,7 +122,9 @@ def _is_training(run: Run, module: Entity) -> bool:
 
 
 def _note_call(run: Run, module: Entity, site: Site) -> None:
-    for wrapper in filter(None, _INSIDE.possible(run, module)):
+    for wrapper in _INSIDE.possible(run, module):
+        if wrapper is None or wrapper not in run.state(_Built):
+            continue
         training = run.scratch(_Training)
         if any(outer.module is wrapper for outer in running_modules(run)):
             training.used.add(wrapper)

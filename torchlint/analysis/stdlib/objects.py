@@ -104,7 +104,16 @@ def getattr_(call: Call, owner: Value, name: Value, default: Value = MISSING) ->
     )
 
 
-@function("builtins.setattr", "builtins.object.__setattr__")
+@function("builtins.object.__setattr__")
+def plain_setattr(call: Call, owner: Value, name: Value, value: Value) -> Value:
+    """It goes past the class's own `__setattr__`, and so past what the rules know of that."""
+    if not isinstance(owner, Instance) or (text := constant(name, str)) is None:
+        return setattr_(call, owner, name, value)
+    call.run.heap.write(owner, text, value)
+    return NONE
+
+
+@function("builtins.setattr")
 def setattr_(call: Call, owner: Value, name: Value, value: Value) -> Value:
     run = call.run
     if (text := constant(name, str)) is not None:

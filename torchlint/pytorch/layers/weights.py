@@ -6,7 +6,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.library import NativeFunction, function
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
 from torchlint.pytorch.layers.definition import register_buffers
-from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, LAYER, is_module, layer
+from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, LAYER, is_module, layer, walk
 from torchlint.pytorch.parameters import new_parameter
 from torchlint.pytorch.tensor import PARAMETER, Shape, Tensor
 
@@ -86,7 +86,10 @@ def remove_norm(call: Call, module: Value, name: Value = _WEIGHT) -> Value:
 
 
 def _convert(call: Call, module: Value, process_group: Value = NONE) -> Value:
-    """Its parameters stay the same objects, and its layers take the same inputs."""
+    """Its parameters stay the same objects, but its batch norms are of another class."""
+    for _, part in walk(call.run, module) if is_module(module) else ():
+        if layer("_BatchNorm") in part.cls.mro:
+            part.make_dynamic(call.run)
     return module
 
 

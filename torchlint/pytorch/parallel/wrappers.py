@@ -178,6 +178,10 @@ class _Forward(Value):
         wrapper = call.argument(0, "self")
         if not isinstance(wrapper, Instance):
             return call.unfollowed()
+        is_running = any(each.module is wrapper for each in running_modules(call.run))
+        if wrapper.cls in _INNER and not is_running and "forward" not in wrapper.slots:
+            # Calling it by name does all that calling the wrapper does.
+            return wrapper.call(call.with_args(call.args[1:]))
         return (_call_model if wrapper.cls is COMPILED else _scatter_and_call)(call, wrapper)
 
 
@@ -283,9 +287,4 @@ def shard_in_place(call: Call, module: Value, *rest: Value, **_: Value) -> Value
     for option in options(module):
         if isinstance(option, Instance):
             option.make_dynamic(call.run)
-    return module
-
-
-@function("torch.nn.SyncBatchNorm.convert_sync_batchnorm")
-def convert_sync_batchnorm(call: Call, module: Value, process_group: Value = NONE) -> Value:
     return module
