@@ -67,7 +67,7 @@ class _Late(list[Report]):
 
 def used(call: Call, run: Run) -> None:
     # Keeping the uses costs time, which only a program that sets the variable should pay.
-    if _NAME in run.file.source.text or _NAME in run.frame.file.source.text or not run.depth:
+    if run.file.source.mentions(_NAME) or run.frame.file.source.mentions(_NAME) or not run.depth:
         path = assumptions(run)
         run.scratch(_Uses).setdefault(frozenset(path.items()), (call.site, path))
 
@@ -78,7 +78,7 @@ on_cuda_use(rule, used)
 @rule.on(ExternalCalled, "torch.cuda.is_available")
 def asked(event: ExternalCalled, run: Run) -> None:
     # With this set, torch asks the management library instead, and leaves the driver alone.
-    if "PYTORCH_NVML_BASED_CUDA_CHECK" not in run.file.source.text:
+    if not run.file.source.mentions("PYTORCH_NVML_BASED_CUDA_CHECK"):
         used(event.call, run)
 
 

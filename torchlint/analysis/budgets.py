@@ -89,7 +89,7 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
 
 
 def _may_be_script(file: ParsedFile) -> bool:
-    return not _imports_relatively(file.tree) or "__main__" in file.source.text
+    return not _imports_relatively(file.tree) or file.source.mentions("__main__")
 
 
 @bindings.per_node

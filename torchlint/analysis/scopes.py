@@ -157,10 +157,10 @@ class LazyScope(Scope):
             return True
         if isinstance(self.node, bindings.FunctionNode):
             return False
-        text = self.file.source.text
-        if "global " in text and name in bindings.declared_global(self.file.tree):
+        mentions = self.file.source.mentions
+        if mentions("global ") and name in bindings.declared_global(self.file.tree):
             return False
-        return "exec(" not in text and isinstance(statement, ast.Assign | ast.AnnAssign)
+        return not mentions("exec(") and isinstance(statement, ast.Assign | ast.AnnAssign)
 
     def _is_filled_later(self, run: Run, name: str, value: Entity) -> bool:
         if isinstance(value, ListValue | DictValue) and value.truth(run) is False:

@@ -153,9 +153,9 @@ def _place_anywhere(run: Run, instance: Instance) -> None:
                 tensor.update(run, device=device, dtype=None if dtype in FLOATING else dtype)
         return
     # A trainer's models may be moved later, by another method or by its user.
-    text = run.file.source.text
+    mentions = run.file.source.mentions
     for name, model in instance.attributes(run).items():
-        is_moved_later = f".{name}.cuda(" in text or f".{name}.to(" in text
+        is_moved_later = mentions(f".{name}.cuda(") or mentions(f".{name}.to(")
         if is_moved_later and is_module(model) and MOVED_TO.certain(run, model) is None:
             for tensor in _tensors(run, model):
                 if tensor.device == CPU:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 Node = ast.expr | ast.stmt | ast.alias | ast.arg | ast.keyword
@@ -58,6 +59,11 @@ class Source:
     @cached_property
     def lines(self) -> list[str]:
         return split_lines(self.text)
+
+    @cached_property
+    def mentions(self) -> Callable[[str], bool]:
+        """Tells whether the text holds some words, and searches for each only once."""
+        return cache(self.text.__contains__)
 
     def line(self, row: int) -> str:
         return self.lines[row - 1] if 0 < row <= len(self.lines) else ""
