@@ -9,6 +9,7 @@ from itertools import takewhile
 from torchlint.analysis import sizes
 from torchlint.analysis.choices import options
 from torchlint.analysis.conditions import Test
+from torchlint.analysis.events import Loop
 from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -16,10 +17,12 @@ from torchlint.analysis.values import NONE, Const, Unknown, Value
 from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report
 from torchlint.findings import Fix, Severity
+from torchlint.pytorch.data.loaders import short_last_batch
 from torchlint.pytorch.events import OperationFailed
 from torchlint.pytorch.tensor import Tensor
 
 _LONGEST_ANCESTRY = 200
+_NOT_ABOUT_SIZES = ("dtype-mismatch", "device-mismatch", "numpy-needs-detach")
 
 
 def explain(
@@ -42,6 +45,12 @@ def explain(
         if _leaves_defaults(run):
             return
         doubts.append(f"with the default {defaults}")
+    if failure.rule not in _NOT_ABOUT_SIZES and (last := short_last_batch(run)):
+        loop, count = last
+        if _may_skip_last_pass(run, loop):
+            return
+        doubts.append(f"in the last batch, whose size is {count}")
+        help = "read the batch size from the tensor, or give the loader `drop_last=True`"
     built = [Note(layer.module.origin, f"`{layer.name}` is built here")] if layer else []
     yield Report(
         event.call.site,
@@ -52,6 +61,14 @@ def explain(
         severity=Severity.WARNING if doubts else None,
         raises=failure.raises,
         fix=fix,
+    )
+
+
+def _may_skip_last_pass(run: Run, loop: Loop) -> bool:
+    """Whether this path assumes more than that the loop's counter is past its start."""
+    return any(
+        holds or not isinstance(condition, Test) or condition.relation != "<="
+        for condition, holds in assumptions(run, since=loop.started).items()
     )
 
 

@@ -45,9 +45,22 @@ def start(
 def run_file(run: Run) -> None:
     with entry(run, "module", MODULE_STEPS):
         run.frame.slots["__name__"] = Const("__main__")
-        run.execute(run.file.tree.body)
+        if run.execute(run.file.tree.body):
+            _run_idle_models(run)
     _run_definitions(run, module_scope(run, run.file.source.path))
     run.emit(FileFinished())
+
+
+def _run_idle_models(run: Run) -> None:
+    """A model that the top level builds but is not seen to call still has its real sizes."""
+    for value in list(run.frame.slots.values()):
+        if isinstance(value, Instance) and isinstance(value.cls, ClassValue):
+            forward = value.cls.find(run, "forward")
+            if isinstance(forward, Function) and forward.scope.file is run.file:
+                node = forward.node
+                if node not in run.visited and not isinstance(node, ast.Lambda):
+                    with _after_constructor(run, value, node):
+                        enter(run, forward, value)
 
 
 def module_scope(run: Run, path: Path) -> LazyScope:

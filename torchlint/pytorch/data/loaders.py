@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
@@ -11,12 +12,13 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import ListValue
-from torchlint.analysis.events import Event
+from torchlint.analysis.events import Event, Loop
 from torchlint.analysis.expressions import either
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.reuse import copy_of
+from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import FALSE, NONE, Const, Elements, Unknown, Value
 from torchlint.pytorch.data.collation import collate
@@ -27,6 +29,7 @@ from torchlint.pytorch.data.samplers import (
     SEQUENTIAL_SAMPLER,
     sample_count,
 )
+from torchlint.syntax.bindings import per_node
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -34,6 +37,9 @@ if TYPE_CHECKING:
 DATA_LOADER: Final = NativeClass("torch.utils.data.DataLoader")
 
 _FETCHING: Fact[Instance | None] = Fact(None)
+# The loop that has come to a short last batch, and the size of that batch.
+_LAST_BATCH: Fact[tuple[Loop, int] | None] = Fact(None)
+_LEAVING = (ast.Break, ast.Continue, ast.Return, ast.Raise, ast.Try, ast.Yield, ast.YieldFrom)
 _ZERO, _ONE = Const(0), Const(1)
 _LONGEST_SPELLED_OUT = 128
 
@@ -48,6 +54,14 @@ class LoaderIterated(Event):
 def fetching_loader(run: Run) -> Instance | None:
     """The loader whose data set, transforms or `collate_fn` are running now."""
     return _FETCHING.certain(run, run.world)
+
+
+def short_last_batch(run: Run) -> tuple[Loop, int] | None:
+    """The loop and the batch size, in a pass that stands for a short last batch."""
+    for last in _LAST_BATCH.possible(run, run.world):
+        if last is not None and last[0] in run.loops:
+            return last
+    return None
 
 
 @DATA_LOADER.method("__init__")
@@ -169,7 +183,7 @@ class _Batches(Value):
             return collate(made_at, item, None) if is_default else run.call(combine, item)
         if not any(isinstance(option, Instance) for option in options(batches)):
             return Unknown("it is not known whether the loader makes batches")
-        count = _batch_size(run, batches)
+        count = _batch_size(run, batches, self.start.site)
         if combine is LIBRARY.values["torch.utils.data.default_collate"]:
             return collate(made_at, item, count)
         if isinstance(count, int) and count <= _LONGEST_SPELLED_OUT and run.entry.kind == "module":
@@ -193,7 +207,7 @@ def _item_for_any_sampler(run: Run, dataset: Value, batches: Value) -> Value:
     return any_item(run, dataset, Unknown() if is_own else Integer())
 
 
-def _batch_size(run: Run, batches: Value) -> Size:
+def _batch_size(run: Run, batches: Value, start: Site) -> Size:
     """The first batch is full. A later one is likely to be, but may be the short last one."""
     if not isinstance(batches, Instance) or batches.cls is not BATCH_SAMPLER:
         return sizes.fresh()
@@ -209,5 +223,25 @@ def _batch_size(run: Run, batches: Value) -> Size:
         return sizes.fresh(likely=total)
     if not any(loop.turn for loop in run.loops):
         return full
+    loop = run.loops[-1]
+    if total and isinstance(full, int) and loop.turn and start.node in _exhausted(loop.site.node):
+        _LAST_BATCH.set(run, run.world, (loop, total % full))
+        return total % full
     name = str(full) if not isinstance(full, int) and sizes.is_named(full) else None
     return sizes.fresh(name, sizes.likely(full))
+
+
+@per_node
+def _exhausted(loop: ast.AST) -> list[ast.expr]:
+    """The expressions that a loop is sure to read to their end."""
+    if not isinstance(loop, ast.For) or any(isinstance(n, _LEAVING) for n in ast.walk(loop)):
+        return []
+    chain = [loop.iter]
+    while isinstance(outer := chain[-1], ast.Call):
+        name = getattr(outer.func, "id", None) or getattr(outer.func, "attr", None)
+        if name == "DataLoader":
+            break
+        if name not in ("enumerate", "tqdm") or not outer.args:
+            return []
+        chain.append(outer.args[0])
+    return chain

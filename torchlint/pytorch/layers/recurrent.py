@@ -28,6 +28,7 @@ from torchlint.pytorch.layers.inputs import (
 from torchlint.pytorch.layers.sequences import Packed
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, layer, set_up
 from torchlint.pytorch.operations import apply, operation
+from torchlint.pytorch.operators.layout import stored
 from torchlint.pytorch.operators.outputs import Outputs
 from torchlint.pytorch.parameters import new_parameter, size_of
 from torchlint.pytorch.tensor import Shape, Tensor
@@ -112,7 +113,8 @@ def recur(
     learn_size(run, data, -1, features)
     require_dtype_of(run, data, weight, "ValueError")
     output = transformed(run, data, weight, 1, (widths[0] * directions,))
-    output.initialise(strides=None)
+    is_swapped = output.rank == 3 and run.decide(module.attribute(run, "batch_first"))
+    output.initialise(strides=_time_major(output.trailing) if is_swapped else None)
 
     finals = []
     for state, width in zip(states, widths, strict=True):
@@ -128,6 +130,12 @@ def recur(
             final = weight.like(shape=None, tail=(sizes.fresh(), width), dtype=output.dtype)
         finals.append(final)
     return Outputs((output, _pair(call, finals)), origin=call.site)
+
+
+def _time_major(shape: Shape) -> Shape:
+    """The strides of a batch-first output, which is a transposed view of the usual one."""
+    batch, _, width = shape
+    return stored(shape, (width, batch * width, 1))
 
 
 def _batch(run: Run, input: Tensor, batch_first: Value) -> Shape | None:

@@ -6,16 +6,18 @@ from collections.abc import Mapping
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
-from torchlint.analysis.library import External, Handler
+from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.library import External, Handler, function
 from torchlint.analysis.values import FALSE, NONE, Const, Value, constant
+from torchlint.pytorch.data.tables import Table
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, INTEGRAL, category
-from torchlint.pytorch.operations import operation
+from torchlint.pytorch.operations import operation, tensors_in
 from torchlint.pytorch.operators import axes, joins, reshaping
-from torchlint.pytorch.operators.arguments import read_size, read_sizes
+from torchlint.pytorch.operators.arguments import is_number, read_size, read_sizes
 from torchlint.pytorch.operators.conversions import require_readable
 from torchlint.pytorch.operators.creation import read_data, read_range
 from torchlint.pytorch.operators.reductions import reduced
-from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
+from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor, number
 from torchlint.pytorch.vision.pictures import Picture
 
 _FIRST, _FIFTY = Const(0), Const(50)
@@ -44,17 +46,28 @@ def _array(shape: Shape | None, dtype: str | None) -> Tensor:
 
 
 def _as_array(call: Call, value: Value) -> Tensor:
-    if isinstance(value, Picture):
+    if isinstance(value, Picture | Table):
         value = value.as_array()
     return _array(*read_data(call.run, value, "float64"))
 
 
 @operation("numpy.array", "numpy.asarray", "numpy.ascontiguousarray", "numpy.copy")
 def array(call: Call, object: Value, dtype: Value = NONE, *, copy: Value = NONE) -> Value:
-    if isinstance(object, Tensor) and object.is_torch:
-        require_readable(call.run, object)
+    for tensor in tensors_in(call.run, (object,)):
+        if tensor.is_torch:
+            require_readable(call.run, tensor)
     result = _as_array(call, object)
     return result.like(dtype=_dtype(dtype, result.dtype))
+
+
+@function("numpy.prod", "numpy.product")
+def product(call: Call, a: Value) -> Value | None:
+    """Of a shape, as in `nn.Linear(np.prod(shape), 10)`."""
+    known = a.elements(call.run).known if isinstance(a, ListValue | TupleValue) else None
+    factors = [call.run.resolve(item) for item in known or ()]
+    if not factors or not all(is_number(f) and f.size() is not None for f in factors):
+        return None
+    return number(call.run, sizes.product(map(read_size, factors)))
 
 
 @operation("numpy.zeros", "numpy.ones", "numpy.empty")

@@ -227,4 +227,8 @@ def unfold(call: Call, input: Tensor, dimension: Value, size: Value, step: Value
     room = old[axis] - width
     if isinstance(room, int) and room < 0:
         raise Failure(f"takes windows of {width} from a size of {old[axis]}", input)
-    return input.resized((*old[:axis], room // read_size(step) + 1, *old[axis + 1 :], width))
+    shape = (*old[:axis], room // read_size(step) + 1, *old[axis + 1 :], width)
+    if (steps := strides_of(input)) is None:
+        return input.resized(shape)
+    strides = (*steps[:axis], steps[axis] * read_size(step), *steps[axis + 1 :], steps[axis])
+    return input.resized(shape, strides=stored(shape, strides))

@@ -20,6 +20,7 @@ from torchlint.pytorch.modules import LAYER, set_up
 from torchlint.pytorch.operations import apply, operation
 from torchlint.pytorch.operators.arguments import read_size
 from torchlint.pytorch.operators.joins import stack
+from torchlint.pytorch.operators.layout import contiguous_strides, runs, stored, strides_of
 from torchlint.pytorch.operators.learning import expects_torch
 from torchlint.pytorch.tensor import TENSOR, Shape, Tensor, as_tensor
 
@@ -121,8 +122,29 @@ def _transform(
             raise Failure(f"has no length for `{missing[0]}`", input, raises=_ERROR)
         shape.append(sizes.product(known[name] for name in axis))
     if is_ranked:
-        return input.like(shape=tuple(shape))
+        return input.like(shape=tuple(shape), strides=_strides(input, left, right, known))
     return input.like(shape=None, tail=tuple(shape))
+
+
+def _strides(input: Tensor, left: Side, right: Side, known: Mapping[str, Size]) -> Shape | None:
+    """A rearrangement is a view, unless it merges axes that are apart in memory."""
+    old = strides_of(input)
+    before, after = ({name for axis in side for name in axis} for side in (left, right))
+    if old is None or _ELLIPSIS in before or any(known[name] != 1 for name in before ^ after):
+        return None
+    steps: dict[str, Size] = dict.fromkeys(after, 1)
+    for axis, stride in zip(left, old, strict=True):
+        inner = contiguous_strides([known[name] for name in axis])
+        steps |= {name: step * stride for name, step in zip(axis, inner, strict=True)}
+    shape, strides = [], []
+    for axis in right:
+        names = [name for name in axis if known[name] != 1]
+        lengths = tuple(known[name] for name in names)
+        if len(runs(lengths, [steps[name] for name in names])) > 1:
+            return () if all(isinstance(known[name], int) for name in after) else None
+        shape.append(sizes.product(lengths))
+        strides.append(steps[names[-1]] if names else 1)
+    return stored(tuple(shape), strides)
 
 
 @operation("einops.rearrange", "einops.repeat", "einops.einops.rearrange")

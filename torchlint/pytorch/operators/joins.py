@@ -14,7 +14,7 @@ from torchlint.analysis.values import NONE, Const, Value, constant
 from torchlint.pytorch.dtypes import promote
 from torchlint.pytorch.failures import Failure, conflict, show
 from torchlint.pytorch.layers.inputs import ancestry
-from torchlint.pytorch.operations import operation
+from torchlint.pytorch.operations import holds_tensors, operation, tuple_failure
 from torchlint.pytorch.operators.arguments import (
     is_number,
     items_of,
@@ -50,6 +50,8 @@ def _parts(run: Run, tensors: Value) -> tuple[list[Tensor], bool]:
         return [], False
     if not complete:
         return [item for item in map(run.resolve, items) if isinstance(item, Tensor)], False
+    if nested := next(filter(holds_tensors, map(run.resolve, items)), None):
+        raise tuple_failure(nested)
     parts = [tensor for item in items if (tensor := as_tensor(run, item))]
     return parts, len(parts) == len(items)
 

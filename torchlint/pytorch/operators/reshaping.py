@@ -70,7 +70,21 @@ def _misfit(input: Tensor, old: Shape, new: Shape, problem: str, counts: Shape) 
     )
 
 
+def _check_sample(run: Run, input: Tensor, new: Shape) -> None:
+    """Whatever the rank, `x.view(x.size(0), ...)` must hold the last axes of a sample whole."""
+    # The first of several known sizes may be the batch itself.
+    last = input.trailing[1:] or input.trailing
+    held, wanted = sizes.product(s for s in last if isinstance(s, int)), sizes.product(new[1:])
+    if not isinstance(held, int) or not isinstance(wanted, int) or -1 in new:
+        return
+    if held and wanted > 1 and wanted % held and new[0] == input.leading_size(run, 0):
+        message = f"asks for {wanted} elements in each sample, which is no multiple of its {held}"
+        raise Failure(message, input, rule="invalid-reshape")
+
+
 def reshaped(run: Run, input: Tensor, new: Shape | None) -> Tensor:
+    if new and input.shape is None and input.trailing:
+        _check_sample(run, input, new)
     shape = None if new is None else fitted(run, input, input.shape, new)
     return input.like(shape=shape, strides=kept_if_contiguous(input))
 
