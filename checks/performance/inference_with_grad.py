@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.events import EntryFinished, Event, UnknownMethodCalled
+from torchlint.analysis.events import AttributeStored, EntryFinished, Event, UnknownMethodCalled
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -12,6 +12,7 @@ from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
 from torchlint.pytorch.events import ModeSet, ModuleCalled
 from torchlint.pytorch.grad_mode import grad_enabled
+from torchlint.pytorch.module_parts import AnyParameter
 from torchlint.pytorch.modules import is_module, known_parameters, running_modules
 from torchlint.pytorch.operators.learning import in_forward
 
@@ -49,6 +50,8 @@ class _Seen:
         # Calls since the last `train()`, whose results a backward pass may still use.
         self.recent: list[Report] = []
         self.unused: list[Report] = []
+        # Models whose parameters may all be frozen.
+        self.frozen: set[Value] = set()
 
 
 class _Guarded(set[ast.AST]):
@@ -78,6 +81,17 @@ def _switch(run: Run, model: Value, call: Call, training: bool | None) -> None:
         seen.recent.clear()
 
 
+@rule.on(AttributeStored, "requires_grad")
+def note_frozen_in_loop(event: AttributeStored, run: Run) -> None:
+    if isinstance(event.owner, AnyParameter):
+        run.scratch(_Seen).frozen.update(event.owner.owners)
+
+
+@rule.on(UnknownMethodCalled, "requires_grad_")
+def note_frozen(event: UnknownMethodCalled, run: Run) -> None:
+    run.scratch(_Seen).frozen.add(event.receiver)
+
+
 @rule.on(ModuleCalled)
 def note_call(event: ModuleCalled, run: Run) -> None:
     if not running_modules(run):
@@ -101,6 +115,7 @@ def _note(run: Run, model: Entity, call: Call) -> None:
         return
     weights = known_parameters(run, model) if is_module(model) else []
     is_frozen = bool(weights) and not any(weight.requires_grad for weight in weights)
+    is_frozen |= not weights and model in run.scratch(_Seen).frozen
     if not is_frozen and call.site.node not in run.state(_Guarded):
         report = Report(
             call.site,

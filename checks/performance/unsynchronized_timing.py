@@ -81,7 +81,7 @@ def _running(run: Run) -> _Interval | None:
 def report(event: ExternalCalled, run: Run) -> Iterator[Report]:
     interval, site = run.scratch(_Interval), event.call.site
     start = interval.start
-    is_pair = start is not None and start.node.lineno < site.node.lineno
+    is_pair = start is not None and _is_above(start, site)
     if is_pair and interval.work is not None and not interval.may_have_waited:
         yield Report(
             site,
@@ -90,6 +90,13 @@ def report(event: ExternalCalled, run: Run) -> Iterator[Report]:
             notes=[Note(interval.work, "this only queues the work")],
         )
     interval.start, interval.work, interval.may_have_waited = site, None, False
+
+
+def _is_above(start: Site, end: Site) -> bool:
+    """Where one helper reads the clock for both, its callers are compared."""
+    if start.node is end.node and start.caller and end.caller:
+        return start.caller.source is end.caller.source and _is_above(start.caller, end.caller)
+    return start.node.lineno < end.node.lineno
 
 
 def _queue(run: Run, site: Site) -> None:

@@ -18,7 +18,7 @@ from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Entity, Value
+from torchlint.analysis.values import Entity, Value, tick
 from torchlint.checks.rule import Rule
 from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.training.optimizers import GradientsZeroed, OptimizerStepped, owners_of
@@ -61,6 +61,10 @@ class Activity:
         )
 
 
+class _ClearedLazily(list[int]):
+    """When generators cleared gradients. They run here at once, and in truth between passes."""
+
+
 class Recorder:
     """Subscribes a rule to all that `Activity` holds."""
 
@@ -93,14 +97,18 @@ class Recorder:
         return [activity for _, activity in self._started(run)]
 
     def _backward(self, event: BackwardCalled, run: Run) -> None:
-        for _, activity in self._started(run):
+        lazily = run.entry.scratch.get(_ClearedLazily, ())
+        for loop, activity in self._started(run):
             activity.backwards.append(event.call.site)
+            activity.may_clear_by_hand |= any(time < loop.started for time in lazily)
 
     def _step(self, event: OptimizerStepped, run: Run) -> None:
         for loop, activity in self._started(run):
             activity.steps.append(_action(run, event.optimizer, event.call, loop))
 
     def _clear(self, event: GradientsZeroed, run: Run) -> None:
+        if run.frame.yielded is not None:
+            run.scratch(_ClearedLazily).append(tick())
         for loop, activity in self._started(run):
             activity.clears.append(_action(run, event.target, event.call, loop))
 

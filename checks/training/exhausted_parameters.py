@@ -63,6 +63,21 @@ def report_listed(event: ExternalCalled, run: Run) -> Iterator[Report]:
         yield from _use(run, generator, event.call.site)
 
 
+@rule.on(ExternalCalled, "torch.autograd.grad")
+def report_differentiated(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    generator = event.call.argument(1, "inputs")
+    if isinstance(generator, Entity) and is_one_shot(run, generator):
+        yield from _use(run, generator, event.call.site)
+
+
+@rule.on(ExternalCalled, "builtins.zip", "builtins.enumerate")
+def report_paired(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    """These are lazy, so they only show a generator that is used up already."""
+    for generator in event.call.args:
+        if isinstance(generator, Entity) and is_one_shot(run, generator):
+            yield from _use(run, generator, event.call.site, empties=False)
+
+
 @rule.on(ComprehensionStarted)
 def report_comprehension(event: ComprehensionStarted, run: Run) -> Iterator[Report]:
     generator, site = event.iterable, run.here()

@@ -134,20 +134,38 @@ def note_arithmetic(event: ArithmeticApplied, run: Run) -> None:
         seen.operands[event.result] = (event.left, event.right)
     if event.name == "/":
         seen.dividends[event.result] = event.left
-    if event.name == "+" and (parts := _accumulation(run.here())) and _lasts(run, parts[0]):
+    parts = _accumulation(run.here()) if event.name == "+" else None
+    if parts and _lasts(run, parts[0]) and not _is_this_loss(run, seen, event.left):
         _keep(run, seen, _Kept(run.here(), event.right, parts[1], event.result, _turn(run)))
 
 
 def _accumulation(site: Site) -> tuple[ast.expr, ast.expr] | None:
-    """The total and the term of `total += term` or `total = total + term`."""
+    """The total and the term of `total += term`, `total = total + term` or a moving average."""
     node = site.node
     if isinstance(node, ast.AugAssign):
         return node.target, node.value
     if isinstance(node, ast.BinOp):
         before = site.source.line(node.lineno)[: site.source.extent(node)[0].column - 1]
-        if re.fullmatch(rf"\s*{re.escape(site.source.segment(node.left))}\s*=\s*", before):
-            return node.left, node.right
+        for total in _factors(node.left):
+            if re.fullmatch(rf"\s*{re.escape(site.source.segment(total))}\s*=\s*", before):
+                return total, node.right
     return None
+
+
+def _factors(node: ast.expr) -> tuple[ast.expr, ...]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult):
+        return node.left, node.right
+    return (node,)
+
+
+def _is_this_loss(run: Run, seen: _Seen, total: Value) -> bool:
+    """In `self.loss = self.loss + penalty`, the first term may be of this very pass."""
+    if not isinstance(total, Entity):
+        return False
+    is_total = any(kept.total is total for kept in seen.kept)
+    factors = () if is_total else seen.operands.get(total, ())
+    terms = (term for term in (total, *factors) if isinstance(term, Entity))
+    return any((term, _turn(run)) in seen.losses for term in terms)
 
 
 def _lasts(run: Run, total: ast.expr) -> bool:
@@ -166,8 +184,8 @@ def _continues(statement: ast.stmt, name: str, loop: Loop) -> bool:
     match statement:
         case ast.AugAssign():
             return True
-        case ast.Assign(value=ast.BinOp(ast.Name(left))):
-            return left == name
+        case ast.Assign(value=ast.BinOp(left)):
+            return any(isinstance(f, ast.Name) and f.id == name for f in _factors(left))
         case ast.Assign(value=ast.Constant()):
             return statement not in getattr(loop.site.node, "body", ())
     return False

@@ -10,6 +10,7 @@ from torchlint.checks.training._operations import (
 )
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -83,3 +84,17 @@ def report_bce(event: OperationApplied, run: Run) -> Iterator[Report]:
             severity=None if run.alternatives else Severity.ERROR,
             raises="RuntimeError",
         )
+    elif set(found) == {"tanh"} and _takes_logits(run, found["tanh"]):
+        yield Report(
+            event.call.site,
+            f"`{event.call.callee.text}` expects probabilities but receives values from -1 to 1",
+            help="end the model with a sigmoid",
+            notes=[Note(found["tanh"].origin, "they come from this tanh")],
+            raises="RuntimeError",
+        )
+
+
+def _takes_logits(run: Run, result: Tensor) -> bool:
+    """After a ReLU, for one, the result of `tanh` is not negative."""
+    found = makers(run, result.producer.inputs[0]) if result.producer else {}
+    return bool(found) and set(found) <= LOGIT_MAKERS

@@ -1,8 +1,9 @@
+import ast
 import re
 from collections.abc import Iterator
 
 from torchlint.analysis.classes import ClassValue
-from torchlint.analysis.events import EntryFinished, Loop
+from torchlint.analysis.events import EntryFinished, Loop, ResultDiscarded
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
@@ -52,9 +53,12 @@ _ON_PURPOSE = re.compile(r"^__|^test_|(^|_)(mc|bn|calibrat\w*|uncertain\w*|shape
 
 class _Seen:
     def __init__(self) -> None:
-        # Each call, with its loop unless its names show that it evaluates.
-        self.calls: dict[object, tuple[Report, Loop | None]] = {}
+        # Each call, with its loops unless its names show that it evaluates.
+        self.calls: dict[object, tuple[Report, Instance, list[Loop]]] = {}
         self.training_loops: set[Loop] = set()
+        # The innermost ones: they go over batches, and the others over epochs.
+        self.batch_loops: set[Loop] = set()
+        self.called_with_gradients: set[Instance] = set()
         self.switched: set[object] = set()
         # Put in training mode with no backward pass since: that mode is wanted.
         self.just_switched: set[object] = set()
@@ -73,13 +77,20 @@ def note_mode(event: ModeSet, run: Run) -> None:
 @rule.on(BackwardCalled)
 def note_training(event: BackwardCalled, run: Run) -> None:
     run.scratch(_Seen).training_loops.update(run.loops)
+    run.scratch(_Seen).batch_loops.update(run.loops[-1:])
     run.scratch(_Seen).just_switched.clear()
 
 
 @rule.on(ModuleReturned)
 def note_call(event: ModuleReturned, run: Run) -> None:
     model, site = event.called.module, event.called.call.site
-    if running_modules(run) or grad_enabled(run) is not False or not _is_left_training(run, model):
+    if running_modules(run):
+        return
+    seen = run.scratch(_Seen)
+    if grad_enabled(run) is not False:
+        seen.called_with_gradients.add(model)
+        return
+    if not _is_left_training(run, model):
         return
     names = [frame.function.name for frame in run.frames() if frame.function]
     found = sensitive_layer(run, model, True)
@@ -92,9 +103,18 @@ def note_call(event: ModuleReturned, run: Run) -> None:
         help=f"call `{name}.eval()` first",
         notes=[Note(found[1].origin, f"the {found[0]} is here")],
     )
-    is_evaluation = any(map(_EVALUATION.search, (*names, site.text)))
-    loop = run.loops[-1] if run.loops and not is_evaluation else None
-    run.scratch(_Seen).calls.setdefault(site.node, (report, loop))
+    is_between_epochs = run.loops and seen.batch_loops and run.loops[-1] not in seen.batch_loops
+    code = site.source.line(site.node.lineno) if is_between_epochs else site.text
+    is_evaluation = any(map(_EVALUATION.search, (*names, code)))
+    seen.calls.setdefault(site.node, (report, model, [] if is_evaluation else list(run.loops)))
+
+
+@rule.on(ResultDiscarded)
+def note_discarded(event: ResultDiscarded, run: Run) -> None:
+    """A loop of calls for their effects alone updates the statistics, or warms the model up."""
+    if (seen := run.entry.scratch.get(_Seen)) and seen.calls and run.loops:
+        node = run.here().node
+        seen.calls.pop(node.value if isinstance(node, ast.Expr) else node, None)
 
 
 def _is_left_training(run: Run, model: Instance) -> bool:
@@ -120,4 +140,7 @@ def _never_switches(run: Run) -> bool:
 def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     """Inside a training step, such a call makes targets or samples."""
     seen = run.scratch(_Seen)
-    yield from (found for found, loop in seen.calls.values() if loop not in seen.training_loops)
+    for found, model, loops in seen.calls.values():
+        is_teacher = model not in seen.called_with_gradients and seen.batch_loops & set(loops)
+        if not is_teacher and seen.training_loops.isdisjoint(loops[-1:]):
+            yield found

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.events import AttributeRead, EntryFinished, LoopFinished
@@ -60,6 +61,7 @@ rule = Rule(
     shown_by="harm",
 )
 _recorder = Recorder(rule)
+_STEPS_IN_BACKWARD = re.compile("post_accumulate_grad_hook|apply_optimizer_in_backward")
 
 
 class _Idle(dict[Value, Report]):
@@ -68,6 +70,10 @@ class _Idle(dict[Value, Report]):
 
 class _Stepped(set[Value]):
     pass
+
+
+class _Mentioned(set[Value]):
+    """Unknowns whose `step` was read, perhaps to be called under another name."""
 
 
 @rule.on(OptimizerStepped)
@@ -80,6 +86,8 @@ def note_mention(event: AttributeRead, run: Run) -> None:
     """Without its parentheses, `step` is another rule's finding."""
     if is_optimizer(event.owner):
         run.scratch(_Stepped).add(event.owner)
+    elif isinstance(event.owner, Unknown):
+        run.scratch(_Mentioned).add(event.owner)
 
 
 @rule.on(LoopFinished)
@@ -135,8 +143,9 @@ def _is_scheduler(value: Value) -> bool:
 
 @rule.on(EntryFinished)
 def report(event: EntryFinished, run: Run) -> Iterator[Report]:
-    if not run.entry.spent:
-        stepped = run.scratch(_Stepped)
+    is_idle = _Idle in run.entry.scratch and not run.entry.spent
+    if is_idle and not _STEPS_IN_BACKWARD.search(run.file.source.text):
+        stepped = run.scratch(_Stepped) | run.scratch(_Mentioned)
         yield from (
             idle for optimizer, idle in run.scratch(_Idle).items() if optimizer not in stepped
         )

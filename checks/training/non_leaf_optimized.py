@@ -7,6 +7,7 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._operations import MAY_RETURN_INPUT
 from torchlint.findings import Severity
 from torchlint.pytorch.devices import CPU
+from torchlint.pytorch.module_parts import AnyParameter
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.optimizers import ParametersGiven
 from torchlint.pytorch.training.recognition import OTHER_OPTIMIZER
@@ -50,14 +51,25 @@ def note_retained(event: AttributeRead, run: Run) -> None:
 @rule.on(ParametersGiven)
 def report(event: ParametersGiven, run: Run) -> Iterator[Report]:
     for tensor in event.owners if event.optimizer.cls is not OTHER_OPTIMIZER else ():
-        if not isinstance(tensor, Tensor) or not (tensor.producer and tensor.producer.tracked):
+        if not isinstance(tensor, Tensor) or not tensor.producer or not _has_graph(run, tensor):
             continue
-        if not tensor.requires_grad or _RETAINS_GRAD.certain(run, tensor) is not False:
+        if _RETAINS_GRAD.certain(run, tensor) is not False:
             continue
         source = tensor.producer.inputs[0]
         is_certain = tensor.producer.name not in MAY_RETURN_INPUT or _copies(source, tensor)
         if is_certain or _leaves_cpu(source, tensor):
             yield _report(event, tensor, is_certain)
+
+
+def _has_graph(run: Run, tensor: Tensor) -> bool:
+    producer = tensor.producer
+    if producer is None:
+        return False
+    if tensor.requires_grad is None and producer.name == "clone":
+        # `[p.clone() for p in model.parameters()]`
+        source = producer.inputs[0]
+        return isinstance(source, AnyParameter) and source.all_require_grad(run)
+    return bool(producer.tracked and tensor.requires_grad)
 
 
 def _copies(source: Tensor, result: Tensor) -> bool:

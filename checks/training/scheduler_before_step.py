@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
+from torchlint.analysis.containers import ListValue, TupleValue, members
 from torchlint.analysis.events import Loop
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.run import Run
@@ -57,10 +58,16 @@ rule = Rule(
 class _EarlyStep:
     call: Call
     loop: Loop | None
+    # The pass, if another optimizer has stepped before it.
+    turn: int | None
 
 
 class _Early(dict[Value, _EarlyStep]):
     """By optimizer. Its own step then tells training from replaying a schedule."""
+
+
+class _Training(set[Loop]):
+    """The loops in which some optimizer has stepped."""
 
 
 @rule.on(SchedulerStepped)
@@ -73,7 +80,10 @@ def note_early(event: SchedulerStepped, run: Run) -> None:
     function = run.frame.function
     if run.frame.receiver is event.scheduler and function and function.name == "__init__":
         return
-    early = _EarlyStep(event.call, run.loops[-1] if run.loops else None)
+    timed = (loop for loop in reversed(run.loops) if not _goes_through(run, loop, event.scheduler))
+    loop = next(timed, None)
+    turn = loop.turn if loop and loop in run.scratch(_Training) else None
+    early = _EarlyStep(event.call, loop, turn)
     for optimizer in options(event.optimizer):
         if not isinstance(optimizer, Entity) or has_escaped(optimizer):
             continue
@@ -81,10 +91,21 @@ def note_early(event: SchedulerStepped, run: Run) -> None:
             run.scratch(_Early)[optimizer] = early
 
 
+def _goes_through(run: Run, loop: Loop, scheduler: Value) -> bool:
+    """`for scheduler in schedulers:` steps each of them once."""
+    if not isinstance(loop.iterable, ListValue | TupleValue):
+        return False
+    return scheduler in members(run, loop.iterable).values
+
+
 @rule.on(OptimizerStepped)
 def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
     early = run.scratch(_Early).pop(event.optimizer, None)
-    if early is not None and (early.loop is None or early.loop in run.loops):
+    run.scratch(_Training).update(run.loops)
+    if early is None or (early.loop and early.turn not in (None, early.loop.turn)):
+        # The scheduler stands at the end of the pass, and this optimizer joins in later.
+        return
+    if early.loop is None or early.loop in run.loops:
         scheduler, optimizer = receiver(early.call), stepped(event.call)
         yield Report(
             early.call.site,

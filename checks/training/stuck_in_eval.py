@@ -5,11 +5,18 @@ from dataclasses import dataclass, field, replace
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
-from torchlint.analysis.events import CallUnfollowed, Loop, LoopFinished, UnknownMethodCalled
+from torchlint.analysis.events import (
+    CallUnfollowed,
+    FunctionReturned,
+    Loop,
+    LoopFinished,
+    UnknownMethodCalled,
+)
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
+from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._modes import DROPOUTS, mode, note_dropout, sensitive_layer
 from torchlint.checks.training._names import receiver
@@ -17,8 +24,10 @@ from torchlint.findings import Severity
 from torchlint.pytorch.events import ModeSet, ModuleCalled, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import running_modules
+from torchlint.pytorch.parallel.wrappers import unwrapped
+from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.optimizers import OptimizerStepped, owners_of
-from torchlint.pytorch.training.ownership import contains
+from torchlint.pytorch.training.ownership import PREPARED_FROM, contains
 from torchlint.syntax.bindings import statements
 
 rule = Rule(
@@ -75,6 +84,8 @@ class _Evaluating:
     forward: Site | None = None
     # The training loop that evaluates every so many passes, if this is such an evaluation.
     period: Loop | None = None
+    # The pass of a loop that has switched the mode, until the model is called.
+    unused_in: tuple[Loop, int] | None = field(default=None, compare=False)
 
 
 class _Seen:
@@ -99,17 +110,27 @@ def _states(run: Run, model: Instance) -> list[_Evaluating]:
     return [state for state in _EVALUATING.possible(run, model) if state]
 
 
+def _prepared(run: Run, value: Value) -> Instance | None:
+    return PREPARED_FROM.certain(run, value) if isinstance(value, Unknown) else None
+
+
+def _bare(run: Run, model: Instance) -> Instance:
+    """Training may call a wrapper, and evaluation the model inside it."""
+    inner = unwrapped(run, model)
+    return inner if isinstance(inner, Instance) else model
+
+
 @rule.on(ModeSet)
 def note_mode(event: ModeSet, run: Run) -> None:
-    model = event.module
-    if not isinstance(model, Instance) or running_modules(run):
+    if not isinstance(event.module, Instance) or running_modules(run):
         return
-    seen = run.scratch(_Seen)
+    model, seen = _bare(run, event.module), run.scratch(_Seen)
     if event.training is False:
         if any(_LAST_PASS.search(_test(site.node)) for site, _ in run.branches):
             return
         seen.switched[model] = None
-        state = _Evaluating(event.call, model in seen.trained, period=_period(run, model))
+        turn = (run.loops[-1], run.loops[-1].turn) if run.loops else None
+        state = _Evaluating(event.call, model in seen.trained, None, _period(run, model), turn)
         _EVALUATING.set(run, model, state)
     else:
         seen.switching_back.update(run.loops)
@@ -142,18 +163,57 @@ def _is_periodic(node: ast.AST) -> bool:
 
 @rule.on(ModuleCalled)
 def note_call(event: ModuleCalled, run: Run) -> None:
-    model = event.called.module
-    if running_modules(run):
-        return
+    if not running_modules(run):
+        _note_call(run, _bare(run, event.called.module), event.called.call.site)
+
+
+@rule.on(UnknownMethodCalled, "__call__")
+def note_prepared(event: UnknownMethodCalled, run: Run) -> None:
+    """Accelerate and Fabric hand the call on to the model."""
+    if (model := _prepared(run, event.receiver)) is not None:
+        _note_call(run, model, event.call.site)
+
+
+def _note_call(run: Run, model: Instance, site: Site) -> None:
     has_gradients = grad_enabled(run) is not False
     if has_gradients and mode(run, model) is True:
-        run.scratch(_Seen).training[model] = event.called.call.site
+        run.scratch(_Seen).training[model] = site
     for state in _states(run, model)[:1]:
-        site = event.called.call.site
         if not has_gradients:
-            _EVALUATING.set(run, model, replace(state, is_for_evaluation=True))
+            _EVALUATING.set(run, model, replace(state, is_for_evaluation=True, unused_in=None))
+        elif _is_chosen(run, model, state, site):
+            _EVALUATING.set(run, model, None)
         else:
-            _EVALUATING.set(run, model, replace(state, forward=site))
+            _EVALUATING.set(run, model, replace(state, forward=site, unused_in=None))
+
+
+def _is_chosen(run: Run, model: Instance, state: _Evaluating, site: Site) -> bool:
+    """`if epoch > 20: model.eval()`, with training right after it, evaluates nothing."""
+    loop, turn = state.unused_in or (None, 0)
+    if loop is None or loop.turn != turn or loop not in run.loops:
+        return False
+    forward, _ = run.scratch(_Seen).updates.get((loop, model), (None, None))
+    return forward is not None and _nodes(forward) == _nodes(site)
+
+
+def _nodes(site: Site) -> list[ast.AST]:
+    return [each.node for each in site.chain()]
+
+
+@rule.on(FunctionReturned)
+def note_prediction(event: FunctionReturned, run: Run) -> None:
+    """A function such as `act` has switched the mode for a result that has no graph."""
+    seen, result = run.entry.scratch.get(_Seen), event.result
+    if seen is None or not seen.switched:
+        return
+    is_number = isinstance(result, Unknown) and result.is_number
+    if is_number or (isinstance(result, Tensor) and result.requires_grad is False):
+        for model in seen.switched:
+            for state in _states(run, model)[:1]:
+                if state.forward and state.call.site.caller is event.call.site:
+                    _EVALUATING.set(
+                        run, model, replace(state, is_for_evaluation=True, forward=None)
+                    )
 
 
 @rule.on(CallUnfollowed)
@@ -161,7 +221,8 @@ def note_unseen(event: CallUnfollowed, run: Run) -> None:
     if seen := run.entry.scratch.get(_Seen):
         for value in (*event.call.args, *event.call.keywords.values()):
             for option in options(value):
-                seen.switched.pop(option, None)
+                if isinstance(model := _prepared(run, option) or option, Instance):
+                    seen.switched.pop(_bare(run, model), None)
 
 
 @rule.on(UnknownMethodCalled, "train")

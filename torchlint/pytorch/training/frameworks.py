@@ -22,7 +22,7 @@ from torchlint.pytorch.devices import Device
 from torchlint.pytorch.module_methods import MOVED_TO
 from torchlint.pytorch.modules import MODULE, is_module, set_up
 from torchlint.pytorch.training.optimizers import consume, is_optimizer
-from torchlint.pytorch.training.ownership import parts
+from torchlint.pytorch.training.ownership import PREPARED_FROM, parts
 from torchlint.pytorch.training.recognition import last_name, receiver_node
 
 LIGHTNING_MODULE: Final = NativeClass("lightning.LightningModule", MODULE)
@@ -111,6 +111,8 @@ def _adopt(call: Call, framework: Value, values: Sequence[Value]) -> list[Value]
             run.escape(value)
             prepared = Unknown("a framework has prepared it")
             MOVED_TO.set(run, prepared, Device(frozenset(), framework))
+            if is_module(value):
+                PREPARED_FROM.set(run, prepared, value)
             results.append(prepared)
     return results
 

@@ -200,6 +200,18 @@ def take(call: Call, optimizer: Instance, parameters: Value, *, is_first: bool) 
         run.heap.write(run.state(_Registry), optimizer, Held(True))
     run.emit(ParametersGiven(optimizer, parameters, owners, call, is_first))
     consume(run, parameters)
+    _list_groups(run, parameters)
+
+
+def _list_groups(run: Run, parameters: Value) -> None:
+    """torch keeps the user's own dictionaries, and puts a list in place of each generator."""
+    is_list = isinstance(parameters, ListValue | TupleValue)
+    for group in map(run.resolve, members(run, parameters).values if is_list else (parameters,)):
+        if isinstance(group, DictValue):
+            held = run.present(group.stored(_PARAMS), Unknown)
+            if is_one_shot(run, held):
+                each = AnyParameter(tuple(trace(run, held)))
+                group.set_item(run, _PARAMS, ListValue([each], complete=False))
 
 
 def step(call: Call, optimizer: Entity) -> None:

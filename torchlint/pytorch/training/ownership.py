@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.classes import NativeClass
-from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.values import Entity, Unknown, Value
 from torchlint.pytorch.modules import is_module, members, walk
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # A model may keep these as attributes, but they are no parts of it.
 SETTINGS: Final = re.compile(r"\b(args|cfg|config|opts?|options|hparams|state|context)$")
+# On what a framework gives back: the model, which may be inside a wrapper.
+PREPARED_FROM: Fact[Instance | None] = Fact(None)
 
 
 def lineage(value: Value) -> Iterator[Value]:

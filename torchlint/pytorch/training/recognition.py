@@ -11,10 +11,12 @@ from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, unknown_method
-from torchlint.analysis.values import NONE, Unknown, Value
+from torchlint.analysis.values import NONE, Const, Unknown, Value
+from torchlint.pytorch.module_methods import train
 from torchlint.pytorch.modules import is_module
 from torchlint.pytorch.training import optimizers, scaling
 from torchlint.pytorch.training.optimizers import OPTIMIZER, is_optimizer
+from torchlint.pytorch.training.ownership import PREPARED_FROM
 from torchlint.pytorch.training.schedulers import SCHEDULER
 
 if TYPE_CHECKING:
@@ -88,6 +90,10 @@ def unscale(call: Call, self: Unknown, optimizer: Value = NONE) -> Value:
 def set_mode(call: Call, self: Unknown, mode: Value = NONE) -> Value | None:
     """Only a module returns itself, and an optimizer's owner is one."""
     run = call.run
+    if (model := PREPARED_FROM.certain(run, self)) is not None:
+        default = Const(last_name(call.callee.node) != "eval")
+        train(call, model, default if mode == NONE else mode)
+        return self
     is_owner = any(self in optimizers.owners_of(run, each) for each in optimizers.optimizers(run))
     return self if is_owner else None
 

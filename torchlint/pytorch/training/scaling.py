@@ -12,6 +12,7 @@ from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, function
 from torchlint.analysis.values import NONE, TRUE, Entity, Unknown, Value
+from torchlint.pytorch.parallel.wrappers import SHARDED
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.optimizers import consume, step, trace
 
@@ -92,6 +93,13 @@ def step_scaled(call: Call, self: Value, optimizer: Value, *args: Value, **rest:
 @SCALER.method("update", "state_dict", "load_state_dict", "is_enabled")
 def unrelated(call: Call, self: Instance, *args: Value, **options: Value) -> Value:
     return Unknown()
+
+
+@SHARDED.method("clip_grad_norm_")
+def clip_shards(call: Call, self: Instance, *args: Value, **options: Value) -> Value:
+    call.run.reuse.spoil()
+    call.run.emit(GradientsClipped([], call))
+    return Tensor(shape=(), requires_grad=False)
 
 
 @function(
