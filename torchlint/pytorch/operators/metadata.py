@@ -113,7 +113,7 @@ class OpenShape(Unknown):
         if bounds is None or bounds.step is not None or self.start:
             return Unknown(self.reason)
         start, stop = bounds.start or 0, bounds.stop
-        if start >= 0 and stop is None:
+        if 0 <= start <= _HIGHEST_RANK and stop is None:
             return OpenShape(self.tensor, start)
         # The code that slices a shape means it to have those axes.
         if (start < 0) == (stop is None or stop < 0) and (stop or 0) - start <= _HIGHEST_RANK:
