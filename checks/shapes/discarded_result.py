@@ -56,8 +56,8 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     result, node = event.value, run.node
     if not isinstance(result, Tensor) or result.origin is None or result.origin.node is not node:
         return
-    method = node.func if isinstance(node, ast.Call) else None
-    if not isinstance(method, ast.Attribute) or method.attr not in _PURE_METHODS:
+    method = _as_method(node) if isinstance(node, ast.Call) else None
+    if method is None or method.attr not in _PURE_METHODS:
         return
     if not _is_tensor_method(run, result, method) or _has_other_purpose(run, result.origin):
         return
@@ -77,9 +77,19 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     )
 
 
+def _as_method(call: ast.Call) -> ast.Attribute | None:
+    """`x.view` for `x.view(...)`, and `x.squeeze` for `torch.squeeze(x)`."""
+    callee = call.func
+    if not isinstance(callee, ast.Attribute) or any(k.arg in ("out", None) for k in call.keywords):
+        return None
+    if getattr(callee.value, "id", "") != "torch":
+        return callee
+    return ast.Attribute(call.args[0], callee.attr) if call.args else None
+
+
 def _is_tensor_method(run: Run, result: Tensor, method: ast.Attribute) -> bool:
     inputs = result.producer.inputs if result.producer else ()
-    if not inputs or not inputs[0].is_torch or getattr(method.value, "id", "") == "torch":
+    if not inputs or not inputs[0].is_torch:
         return False
     # `torch.zeros(1).cuda()` is there to start CUDA.
     maker = inputs[0].producer

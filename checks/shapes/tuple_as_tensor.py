@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import AttributeRead
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -77,6 +77,24 @@ def report_attribute(event: AttributeRead, run: Run) -> Iterator[Report]:
         name = site.at(getattr(site.node, "value", site.node)).text
         message = f"`{name}` is a tuple, which has no `{event.name}`"
         yield _report(site, message, owner, "AttributeError")
+
+
+@rule.on(AttributeRead, *_TENSOR_ATTRIBUTES.difference(dir(list)))
+def report_list(event: AttributeRead, run: Run) -> Iterator[Report]:
+    """A loader turns an item's tuple into a list, even a tuple of one tensor."""
+    owner = event.owner
+    if type(owner) is not ListValue or owner.kind is not list or _is_one_possible_result(run):
+        return
+    content = owner.content(run)
+    if content.complete and holds_tensors(TupleValue(content.values)):
+        site = run.here()
+        name = site.at(getattr(site.node, "value", site.node)).text
+        yield Report(
+            site,
+            f"`{name}` is a list of tensors, which has no `{event.name}`",
+            help="take a tensor out of it, or join them with `torch.stack`",
+            raises="AttributeError",
+        )
 
 
 def _is_one_possible_result(run: Run) -> bool:

@@ -130,7 +130,9 @@ def _strides(input: Tensor, left: Side, right: Side, known: Mapping[str, Size]) 
     """A rearrangement is a view, unless it merges axes that are apart in memory."""
     old = strides_of(input)
     before, after = ({name for axis in side for name in axis} for side in (left, right))
-    if old is None or _ELLIPSIS in before or any(known[name] != 1 for name in before ^ after):
+    if old is None or _ELLIPSIS in before | after:
+        return None
+    if any(known[name] != 1 for name in before ^ after):
         return None
     steps: dict[str, Size] = dict.fromkeys(after, 1)
     for axis, stride in zip(left, old, strict=True):
