@@ -10,6 +10,7 @@ from torchlint.analysis.events import (
     AttributeRead,
     AttributeStored,
     CallUnfollowed,
+    ExternalCalled,
     Loop,
     UnknownMethodCalled,
 )
@@ -75,6 +76,7 @@ class Recorder:
         rule.on(CallUnfollowed)(self._unfollowed)
         rule.on(UnknownMethodCalled)(self._unknown_method)
         rule.on(AttributeStored, "grad")(self._store)
+        rule.on(ExternalCalled, "torch._foreach_zero_")(self._store)
         rule.on(AttributeRead, *_GRADIENTS, "step", "zero_grad", "zero_", "fill_", "mul_")(
             self._read
         )
@@ -125,7 +127,7 @@ class Recorder:
             for activity in self._watched(run):
                 activity.handed_out.add(event.receiver)
 
-    def _store(self, event: AttributeStored, run: Run) -> None:
+    def _store(self, event: AttributeStored | ExternalCalled, run: Run) -> None:
         for activity in self._watched(run):
             activity.may_clear_by_hand = True
 

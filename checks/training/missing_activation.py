@@ -20,7 +20,7 @@ rule = Rule(
         The NLL loss expects log-probabilities, and only picks the one of the right class. Given
         logits, it falls without bound as they grow; given probabilities, it learns slowly. A
         negative loss gives both away. `BCELoss` expects probabilities, and raises on anything
-        outside 0 to 1.
+        outside 0 to 1, such as the negative half of `tanh`.
     """,
     remedy="Use `CrossEntropyLoss` or `BCEWithLogitsLoss`, which take logits.",
     when_to_ignore="`nll_loss` only serves to pick one score from each row.",

@@ -2,8 +2,9 @@ import ast
 import re
 from collections.abc import Iterator
 
+from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import ClassValue
-from torchlint.analysis.events import EntryFinished, Loop, ResultDiscarded
+from torchlint.analysis.events import AttributeRead, EntryFinished, Loop, ResultDiscarded
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
@@ -14,6 +15,7 @@ from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.events import ModeSet, ModuleReturned, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import running_modules
+from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -47,6 +49,7 @@ rule = Rule(
 )
 
 _EVALUATION = re.compile(r"eval|valid|(^|[^a-z])(val|test)($|[^a-z])|predict|accuracy", re.I)
+_THROWN_AWAY = re.compile(r"\s*_ = ")
 _SWITCH = re.compile(r"\.(eval|train)\b")
 _ON_PURPOSE = re.compile(r"^__|^test_|(^|_)(mc|bn|calibrat\w*|uncertain\w*|shapes?|size)($|_)")
 
@@ -59,6 +62,8 @@ class _Seen:
         # The innermost ones: they go over batches, and the others over epochs.
         self.batch_loops: set[Loop] = set()
         self.called_with_gradients: set[Instance] = set()
+        # The calls on random input, by their results.
+        self.trials: dict[Tensor, object] = {}
         self.switched: set[object] = set()
         # Put in training mode with no backward pass since: that mode is wanted.
         self.just_switched: set[object] = set()
@@ -90,7 +95,7 @@ def note_call(event: ModuleReturned, run: Run) -> None:
     if grad_enabled(run) is not False:
         seen.called_with_gradients.add(model)
         return
-    if not _is_left_training(run, model):
+    if not _is_left_training(run, model) or _THROWN_AWAY.match(site.source.line(site.node.lineno)):
         return
     names = [frame.function.name for frame in run.frames() if frame.function]
     found = sensitive_layer(run, model, True)
@@ -107,6 +112,20 @@ def note_call(event: ModuleReturned, run: Run) -> None:
     code = site.source.line(site.node.lineno) if is_between_epochs else site.text
     is_evaluation = any(map(_EVALUATION.search, (*names, code)))
     seen.calls.setdefault(site.node, (report, model, [] if is_evaluation else list(run.loops)))
+    if not run.loops and isinstance(event.result, Tensor) and _is_random(event.called.call):
+        seen.trials[event.result] = site.node
+
+
+def _is_random(call: Call) -> bool:
+    given = call.args[0] if call.args else None
+    return isinstance(given, Tensor) and given.origin is not None and ".rand" in given.origin.text
+
+
+@rule.on(AttributeRead, "shape", "size")
+def note_trial(event: AttributeRead, run: Run) -> None:
+    """A smoke test wants the shape alone."""
+    if (seen := run.entry.scratch.get(_Seen)) and isinstance(event.owner, Tensor):
+        seen.calls.pop(seen.trials.get(event.owner), None)
 
 
 @rule.on(ResultDiscarded)

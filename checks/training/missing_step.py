@@ -107,6 +107,10 @@ def note_idle(event: LoopFinished, run: Run) -> None:
             and step in run.file.source.text
         ):
             continue
+        # A helper under a condition that is false for this call may step it.
+        given = rf"^( *)if .*:\n\1 +.*[(, ]{re.escape(receiver(clear.call))}[,)]"
+        if matches(event.loop, given):
+            continue
         for optimizer in _meant_to_step(run, clear, activity):
             if activity.hides(run, optimizer) or is_written_in(event.loop, step):
                 continue

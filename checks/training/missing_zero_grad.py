@@ -1,15 +1,20 @@
 import ast
+import re
 from collections.abc import Iterator
 
-from torchlint.analysis.events import LoopFinished
+from torchlint.analysis.calls import Call
+from torchlint.analysis.events import EntryFinished, ExternalCalled, LoopFinished
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
+from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._loops import Action, Recorder, is_written_in, matches, repeated
 from torchlint.checks.training._names import stepped
 from torchlint.checks.training._statements import line_after
 from torchlint.findings import Fix, Severity
-from torchlint.pytorch.training.optimizers import traced_owners
+from torchlint.pytorch.training.frameworks import LIGHTNING_MODULE
+from torchlint.pytorch.training.optimizers import GradientsZeroed, OptimizerStepped, traced_owners
 from torchlint.pytorch.training.ownership import may_overlap
 
 rule = Rule(
@@ -19,6 +24,7 @@ rule = Rule(
     why="""
         `backward` adds to `.grad`, and `step` does not clear it. Each update then uses the sum of
         the gradients of all batches so far. The loss often falls for a while, and then diverges.
+        Under manual optimization, Lightning's `training_step` is the body of such a loop.
     """,
     remedy="Call `optimizer.zero_grad()` once for each step: after it, or before `backward`.",
     when_to_ignore="A hook, or an optimizer from another package, clears the gradients.",
@@ -47,6 +53,8 @@ rule = Rule(
     fix="Adds `zero_grad()` after the step. It is unsafe, since it changes what is learned.",
 )
 _recorder = Recorder(rule)
+_CLEARING_HOOK = re.compile(r"register_\w*hook\(.*zero_grad")
+_MAY_CLEAR = re.compile(r"(zero|reset|clear)\w*grad|\.grad\b|deepspeed", re.IGNORECASE)
 _MEASURES = ("test_", "bench", "profile")
 
 
@@ -69,6 +77,8 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
         name = stepped(step.call)
         if is_written_in(loop, f" {name}.zero_grad(") or matches(loop, r"^\s*del .*\.grad\b"):
             continue
+        if _CLEARING_HOOK.search(run.file.source.text):
+            continue
         yield Report(
             step.call.site,
             f"`{name}` steps in a loop that never clears its gradients",
@@ -76,6 +86,49 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
             label="it uses the sum of all gradients so far",
             notes=[Note(activity.backwards[0], "each pass adds to the gradients here")],
             fix=_fix(run, step, name),
+        )
+
+
+class _ManualStep:
+    """Lightning's `training_step` is the body of a loop, in which nothing else clears."""
+
+    backward: Site | None = None
+    step: Call | None = None
+    is_cleared = False
+
+
+@rule.on(ExternalCalled, f"{LIGHTNING_MODULE.name}.manual_backward")
+def note_manual_backward(event: ExternalCalled, run: Run) -> None:
+    module, method = run.frame.receiver, run.frame.function
+    is_step = method is not None and method.name == "training_step"
+    # A base class in another file may clear them in a hook.
+    if is_step and isinstance(module, Instance) and module.cls.mro[1] is LIGHTNING_MODULE:
+        run.scratch(_ManualStep).backward = event.call.site
+
+
+@rule.on(OptimizerStepped)
+def note_manual_step(event: OptimizerStepped, run: Run) -> None:
+    if (manual := run.entry.scratch.get(_ManualStep)) and not run.loops:
+        manual.step = manual.step or event.call
+
+
+@rule.on(GradientsZeroed)
+def note_manual_clear(event: GradientsZeroed, run: Run) -> None:
+    run.scratch(_ManualStep).is_cleared = True
+
+
+@rule.on(EntryFinished)
+def report_manual_step(event: EntryFinished, run: Run) -> Iterator[Report]:
+    manual = run.entry.scratch.get(_ManualStep)
+    if not (manual and manual.backward and manual.step) or manual.is_cleared or run.entry.spent:
+        return
+    if not _MAY_CLEAR.search(run.file.source.text):
+        name = stepped(manual.step)
+        yield Report(
+            manual.step.site,
+            f"`{name}` steps in a `training_step` that never clears its gradients",
+            help=f"call `{name}.zero_grad()`: under manual optimization, Lightning does not",
+            notes=[Note(manual.backward, "each batch adds to the gradients here")],
         )
 
 

@@ -214,6 +214,16 @@ def note_adopted(event: OptimizerAdopted, run: Run) -> None:
 def note_rebuilt(event: ParametersGiven, run: Run) -> None:
     run.scratch(_Built).add(event.optimizer)
     _lose_interest(run, event.owners)
+    for move in run.scratch(_Moves) if event.is_first else ():
+        move.may_have_stepped |= _takes_its_name(event.call.site, move.optimizer.origin)
+
+
+def _takes_its_name(new: Site, old: Site | None) -> bool:
+    """After another `optimizer = ...`, only a step shows that the first is still in use."""
+    if old is None or old.node is new.node or old.caller is not new.caller:
+        return False
+    first, second = (site.source.line(site.node.lineno).partition("=")[0] for site in (old, new))
+    return first == second and first.strip().isidentifier()
 
 
 @rule.on(ModeSet)

@@ -100,7 +100,10 @@ class _Seen:
 
 
 # Under such a condition, the pass that evaluates is the loop's last.
-_LAST_PASS = re.compile(r"(%|==|>=) (len\(|\S*(per_epoch|batches))|last|== \S+ - 1|\+ 1 ==")
+_LAST_PASS = re.compile(
+    r"(%|==|>=) (len\(|\S*(per_epoch|batches))|last|== \S+ - 1|\+ 1 =="
+    r"|== \S*(epochs|steps|iters|iterations)$"
+)
 _EVALUATING: Fact[_Evaluating | None] = Fact(None)
 
 rule.on(OperationApplied, *DROPOUTS)(note_dropout)
