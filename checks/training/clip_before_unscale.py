@@ -12,7 +12,7 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._names import receiver, stepped
 from torchlint.checks.training._statements import line_before
 from torchlint.findings import Fix, Severity
-from torchlint.pytorch.training.optimizers import traced_owners
+from torchlint.pytorch.training.optimizers import OptimizerStepped, traced_owners
 from torchlint.pytorch.training.ownership import may_overlap
 from torchlint.pytorch.training.scaling import (
     GradientsClipped,
@@ -65,6 +65,7 @@ class _Scaled:
     scaler: Value
     site: Site
     clipped: Site | None = None
+    clipped_owners: list[Value] = field(default_factory=list)
     # The owners of each optimizer that was unscaled, empty where they are not known. One path is
     # enough, since the condition tends to be that the scaler is in use.
     unscaled: list[list[Value]] = field(default_factory=list)
@@ -105,7 +106,16 @@ def note_clipped(event: GradientsClipped, run: Run) -> None:
     for scaled in _pending(run):
         is_unscaled = any(may_overlap(run, event.owners, owners) for owners in scaled.unscaled)
         if not is_unscaled and not _NO_LIMIT.search(site.source.segment(site.node)):
-            scaled.clipped = site
+            scaled.clipped, scaled.clipped_owners = site, event.owners
+
+
+@rule.on(OptimizerStepped)
+def note_plain_step(event: OptimizerStepped, run: Run) -> None:
+    """A network that steps without the scaler has gradients that were never scaled."""
+    for scaled in _pending(run):
+        owners = traced_owners(run, event.optimizer)
+        if owners and owners == scaled.clipped_owners:
+            scaled.clipped = None
 
 
 @rule.on(ScalerStepped)

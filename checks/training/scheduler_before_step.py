@@ -1,10 +1,12 @@
+import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.containers import ListValue, TupleValue, members
-from torchlint.analysis.events import Loop
+from torchlint.analysis.events import ExternalCalled, Loop
 from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Entity, Value
@@ -12,7 +14,7 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.checks.training._names import receiver, stepped
 from torchlint.findings import Severity
 from torchlint.pytorch.training.optimizers import STEPPED, OptimizerStepped
-from torchlint.pytorch.training.schedulers import ON_PLATEAU, SchedulerStepped
+from torchlint.pytorch.training.schedulers import ON_PLATEAU, SCHEDULER, SchedulerStepped
 from torchlint.pytorch.version import is_at_least
 
 rule = Rule(
@@ -70,6 +72,15 @@ class _Training(set[Loop]):
     """The loops in which some optimizer has stepped."""
 
 
+class _Loaded(set[Value]):
+    pass
+
+
+@rule.on(ExternalCalled, f"{SCHEDULER.name}.load_state_dict")
+def note_loaded(event: ExternalCalled, run: Run) -> None:
+    run.scratch(_Loaded).update(event.call.args[:1])
+
+
 @rule.on(SchedulerStepped)
 def note_early(event: SchedulerStepped, run: Run) -> None:
     if ON_PLATEAU in event.scheduler.cls.mro or event.epoch != NONE or run.entry.spent:
@@ -80,6 +91,8 @@ def note_early(event: SchedulerStepped, run: Run) -> None:
     function = run.frame.function
     if run.frame.receiver is event.scheduler and function and function.name == "__init__":
         return
+    if _catches_up(run, event):
+        return
     timed = (loop for loop in reversed(run.loops) if not _goes_through(run, loop, event.scheduler))
     loop = next(timed, None)
     turn = loop.turn if loop and loop in run.scratch(_Training) else None
@@ -89,6 +102,22 @@ def note_early(event: SchedulerStepped, run: Run) -> None:
             continue
         if STEPPED.certain(run, optimizer) is False:
             run.scratch(_Early)[optimizer] = early
+
+
+def _catches_up(run: Run, event: SchedulerStepped) -> bool:
+    """On resuming: once after loading, in a comprehension, or for each epoch that is skipped."""
+    site = event.call.site
+    tests = (branch.node for branch, _ in run.branches if branch.caller is site.caller)
+    return (
+        (not run.loops and event.scheduler in run.scratch(_Loaded))
+        or bool(re.search(r"\.step\(\) for \w+ in range", site.source.line(site.node.lineno)))
+        or any(_skips(test, site.node.lineno) for test in tests)
+    )
+
+
+def _skips(node: ast.AST, row: int) -> bool:
+    last = node.body[-1] if isinstance(node, ast.If) else None
+    return isinstance(last, ast.Continue) and row < last.lineno
 
 
 def _goes_through(run: Run, loop: Loop, scheduler: Value) -> bool:

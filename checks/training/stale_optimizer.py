@@ -112,7 +112,16 @@ def note_attribute(event: AttributeStored, run: Run) -> None:
     if (is_module(owner) or isinstance(owner, Unknown)) and _is_layer(event.value):
         absent = owner.child(event.name) if isinstance(owner, Unknown) else MISSING
         old = owner.slots.get(event.name, absent)
+        _note_undone(run, run.resolve(old), event.value)
         _note(run, owner, run.resolve(old), event.value, run.here())
+
+
+def _note_undone(run: Run, old: Value, new: Value) -> None:
+    """The old layer comes back, or the new one takes over its weights."""
+    for change in run.entry.scratch.get(_Changes, ()):
+        if any(new in held for held in _HELD.possible(run, change.optimizer)):
+            change.is_excused |= old is change.layer
+            change.fresh = [weight for weight in change.fresh if weight is not old]
 
 
 @rule.on(ItemStored)

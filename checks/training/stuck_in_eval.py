@@ -23,7 +23,7 @@ from torchlint.checks.training._names import receiver
 from torchlint.findings import Severity
 from torchlint.pytorch.events import ModeSet, ModuleCalled, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
-from torchlint.pytorch.modules import running_modules
+from torchlint.pytorch.modules import is_module, known_parameters, running_modules
 from torchlint.pytorch.parallel.wrappers import unwrapped
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.optimizers import OptimizerStepped, owners_of
@@ -221,11 +221,22 @@ def note_prediction(event: FunctionReturned, run: Run) -> None:
 
 @rule.on(CallUnfollowed)
 def note_unseen(event: CallUnfollowed, run: Run) -> None:
-    if seen := run.entry.scratch.get(_Seen):
-        for value in (*event.call.args, *event.call.keywords.values()):
-            for option in options(value):
-                if isinstance(model := _prepared(run, option) or option, Instance):
-                    seen.switched.pop(_bare(run, model), None)
+    if (seen := run.entry.scratch.get(_Seen)) and seen.switched:
+        for value in _reached(run, event.call):
+            if isinstance(model := _prepared(run, value) or value, Instance):
+                seen.switched.pop(_bare(run, model), None)
+
+
+def _reached(run: Run, call: Call) -> Iterator[Value]:
+    """The arguments of unseen code, and what a trainer among them holds."""
+    given = [*call.args, *call.keywords.values()]
+    owner = run.frame.receiver
+    if receiver(call) == "self" and isinstance(owner, Instance) and owner.cls.has_unknown_base():
+        given.append(owner)
+    for option in (option for value in given for option in options(value)):
+        yield option
+        if isinstance(option, Instance) and not is_module(option):
+            yield from (o for held in option.attributes(run).values() for o in options(held))
 
 
 @rule.on(UnknownMethodCalled, "train")
@@ -244,12 +255,21 @@ def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
 
     for model in seen.switched:
         state = next((s for s in _states(run, model) if s.forward and s.is_for_evaluation), None)
-        if state and state.forward and model not in seen.training and is_updated(model):
+        if not (state and state.forward) or model in seen.training or not is_updated(model):
+            continue
+        if model in seen.trained or _learns_as_a_whole(run, model, owners):
             yield from _report(run, model, state, state.forward, event.call.site)
     for model in list(filter(is_updated, seen.training)):
         seen.trained.add(model)
         forward = seen.training.pop(model)
         seen.updates.update({(loop, model): (forward, event.call.site) for loop in run.loops})
+
+
+def _learns_as_a_whole(run: Run, model: Instance, owners: list[Value]) -> bool:
+    """Not so a frozen teacher, or a body under a new head, which belong in evaluation mode."""
+    weights = known_parameters(run, model)
+    is_frozen = bool(weights) and all(weight.requires_grad is False for weight in weights)
+    return not is_frozen and any(contains(run, owner, model) for owner in owners)
 
 
 @rule.on(LoopFinished)

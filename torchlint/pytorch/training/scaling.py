@@ -55,6 +55,9 @@ class GradientsClipped(Event):
 
 @SCALER.method("__init__")
 def init(call: Call, self: Instance, *args: Value, enabled: Value = TRUE, **rest: Value) -> Value:
+    # The older classes take no device.
+    position = 4 if _CUDA_SCALER in self.cls.mro else 5
+    enabled = args[position] if len(args) > position else enabled
     _DISABLED.set(call.run, self, call.run.decide(enabled) is False)
     return NONE
 
