@@ -2,7 +2,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchlint.analysis.choices import options
 from torchlint.analysis.events import ResultDiscarded
+from torchlint.analysis.functions import lookup
+from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Report, Rule
@@ -56,7 +59,7 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     result, node = event.value, run.node
     if not isinstance(result, Tensor) or result.origin is None or result.origin.node is not node:
         return
-    method = _as_method(node) if isinstance(node, ast.Call) else None
+    method = _as_method(run, node) if isinstance(node, ast.Call) else None
     if method is None or method.attr not in _PURE_METHODS:
         return
     if not _is_tensor_method(run, result, method) or _has_other_purpose(run, result.origin):
@@ -77,12 +80,13 @@ def report(event: ResultDiscarded, run: Run) -> Iterator[Report]:
     )
 
 
-def _as_method(call: ast.Call) -> ast.Attribute | None:
+def _as_method(run: Run, call: ast.Call) -> ast.Attribute | None:
     """`x.view` for `x.view(...)`, and `x.squeeze` for `torch.squeeze(x)`."""
     callee = call.func
     if not isinstance(callee, ast.Attribute) or any(k.arg in ("out", None) for k in call.keywords):
         return None
-    if getattr(callee.value, "id", "") != "torch":
+    owner = lookup(run, run.frame, getattr(callee.value, "id", ""))
+    if not any(isinstance(option, External) for option in options(run.resolve(owner))):
         return callee
     return ast.Attribute(call.args[0], callee.attr) if call.args else None
 
