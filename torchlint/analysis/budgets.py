@@ -8,6 +8,7 @@ framework's base class. Those have small allowances of their own.
 from __future__ import annotations
 
 import ast
+import sys
 from collections import Counter
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -46,7 +47,9 @@ class _Allowance(NamedTuple):
 
 _PLUMBING = _Allowance(each=25, function=60, file=250)
 _HELPER = _Allowance(each=1_500, function=150, file=1_200)
-_MODEL = _Allowance(each=MODULE_STEPS, function=1_500, file=6_000)
+_BUILDER = _Allowance(each=100, function=150, file=300)
+_MODEL = _Allowance(each=MODULE_STEPS, function=500, file=6_000)
+_OWN_LAYER = _Allowance(each=MODULE_STEPS, function=300, file=sys.maxsize)
 
 
 class _Ledger:
@@ -66,8 +69,14 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     """None for a call that only the entry point's own budget limits."""
     file, is_model = function.scope.file, function.name in _OF_MODELS
     if file is run.file:
-        is_vague = call.more_keywords and not is_model and run.entry.kind != "module"
-        return _HELPER if is_vague else None
+        if run.entry.kind == "module":
+            return None
+        if function.name == "__init__" and _is_vague(call):
+            return _OWN_LAYER
+        return _HELPER if call.more_keywords and not is_model else None
+    if run.entry.kind == "module" and not function.is_static():
+        # A decorator's wrapper, around what may be the whole program.
+        return None
     given = (*call.args, *call.keywords.values())
     if given and all(type(arg) is Const and not isinstance(arg.value, str) for arg in given):
         return None
@@ -84,8 +93,15 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     if all(type(arg) in (Const, Unknown) for arg in given) and _returns_nothing(function.node):
         return _PLUMBING
     if is_model:
-        return _MODEL if call.more_keywords or any(type(a) is Unknown for a in given) else None
+        return _MODEL if _is_vague(call) else None
+    if call.more_keywords and run.entry.kind == "function":
+        return _BUILDER
     return _HELPER if call.more_keywords or not _is_constant(call) else None
+
+
+def _is_vague(call: Call) -> bool:
+    given = (*call.args, *call.keywords.values())
+    return call.more_keywords or any(type(arg) is Unknown for arg in given)
 
 
 def _may_be_script(file: ParsedFile) -> bool:
