@@ -20,7 +20,8 @@ rule = Rule(
     why="""
         While gradients are on, an in-place operation becomes part of the tensor's history. A leaf
         has to stay without history, or its `.grad` would belong to a value that is gone, so torch
-        refuses. Updating or initialising weights is not meant to be differentiated anyway.
+        refuses. Updating or initialising weights is not meant to be differentiated anyway. In a
+        function whose callers are not seen, and may turn gradients off, this is mostly a hint.
     """,
     remedy="Make the change under `with torch.no_grad():`, or use a function of `torch.nn.init`.",
     when_to_ignore="Every caller of this code turns gradients off.",
@@ -73,6 +74,8 @@ def applied(event: OperationApplied, run: Run) -> list[Report] | None:
     names = {frame.function.name for frame in run.frames() if frame.function}
     is_certain = run.entry.kind == "module" or leaf.cls is not PARAMETER
     is_certain = is_certain or (not is_assumed and bool(names & {"__init__", "forward"}))
+    # For loading or clamping weights real callers do; a function that descends is more on its own.
+    doubtful = Severity.WARNING if ".grad" in site.source.segment(site.node) else Severity.HINT
     kind = "a parameter" if leaf.cls is PARAMETER else "a leaf that requires gradients"
     return [
         Report(
@@ -80,7 +83,7 @@ def applied(event: OperationApplied, run: Run) -> list[Report] | None:
             f"this changes {kind} in place while gradients are on",
             "do it under `with torch.no_grad():`",
             notes=[Note(leaf.origin, "it is made here")],
-            severity=None if is_certain else Severity.WARNING,
+            severity=None if is_certain else doubtful,
             raises="RuntimeError",
             fix=_under_no_grad(run, site, leaf),
         )

@@ -100,6 +100,9 @@ def note_idle(event: LoopFinished, run: Run) -> None:
         return
     for clear in repeated(activity.clears, event.loop):
         step = f" {receiver(clear.call)}.step("
+        # The loop does step on another branch, which this call does not take.
+        if is_module(clear.subject) and is_written_in(event.loop, "optimizer.step("):
+            continue
         # Another method trains, so this one wants the backward pass for something else.
         if (
             step.startswith(" self.")

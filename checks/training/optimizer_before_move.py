@@ -144,9 +144,9 @@ def _note(
     origin = (left or places)[0]
     if not left and event.method != "to_empty":
         run.state(_Redundant).add(node)
-        if target.kind == "cpu" and any(device.kind != "cpu" for device in origin):
-            # Where it was on a GPU, this may be the first half of a round trip.
-            parked = _Move(optimizer, event, origin, None, None, False, True, is_excused=True)
+        if target.kind == "cpu" and not any(_AWAY.possible(run, optimizer)):
+            # Its author takes it to be on a GPU, so this may be the first half of a round trip.
+            parked = _Move(optimizer, event, frozenset(), None, None, False, True, is_excused=True)
             _AWAY.set(run, optimizer, parked)
         return
     for earlier in filter(None, _AWAY.possible(run, optimizer)):
@@ -179,6 +179,9 @@ def _note(
         # Another file's helper moves whatever it is given, to be sure.
         is_routine = node in run.state(_Redundant) or event.call.site.source is not run.file.source
         move.is_excused = target.kind == "cpu" or (is_given and is_routine)
+    if is_first_move and not replacement and event.call.site.source is not run.file.source:
+        # Training on the CPU before such a helper is less likely than a move that was not seen.
+        move.is_excused |= STEPPED.certain(run, optimizer) is not False
     run.scratch(_Moves).append(move)
     _AWAY.set(run, optimizer, move)
 

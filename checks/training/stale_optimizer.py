@@ -147,7 +147,11 @@ def _note(run: Run, owner: Value, old: Value, layer: Value, site: Site) -> None:
         return
     held = {part for o in optimizers(run) for each in _HELD.possible(run, o) for part in each}
     weights = known_parameters(run, layer) if is_module(layer) else [layer]
+    # A wrapper around the old layer brings only its own weights.
+    held.update(w for o in options(old) if is_module(o) for w in known_parameters(run, o))
     fresh = [w for w in weights if isinstance(w, Tensor) and w not in held]
+    if isinstance(layer, Tensor) and layer.requires_grad is False:
+        return
     is_used = isinstance(layer, Tensor) or any(o not in (MISSING, NONE) for o in options(old))
     for optimizer in live if fresh else ():
         may_be_over = STEPPED.certain(run, optimizer) is not False or has_escaped(optimizer)
@@ -185,7 +189,7 @@ def report_at_step(event: OptimizerStepped, run: Run) -> Iterator[Report]:
 def report_at_end(event: EntryFinished, run: Run) -> Iterator[Report]:
     """An optimizer from the constructor may be done with, or be built anew by the next method."""
     for change in run.scratch(_Changes):
-        is_new = change.optimizer in run.scratch(_Built)
+        is_new = change.optimizer in run.scratch(_Built) and change.site.source is run.file.source
         if is_new and not change.may_be_over and _matters(run, change):
             yield _report(change)
 

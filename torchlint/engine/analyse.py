@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,11 @@ from torchlint.syntax.parse import ParsedFile
 from torchlint.syntax.source import Span
 
 _MOST_CALLERS_SHOWN = 3
+# These frameworks borrow torch's names, and give them other rules.
+_LOOKALIKE = re.compile(
+    r"(?m)^(import|from) (paddle|jittor|oneflow|mindspore|megengine|tinygrad)\b"
+)
+_TORCH = re.compile(r"(import|from) torch")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ class Analysis:
 def analyse(project: Project, file: ParsedFile, request: Request) -> Analysis:
     """The findings that stand in this file, before suppression and severity settings."""
     finder = Finder(project, request.roots)
+    if _LOOKALIKE.search(file.source.text) and not _TORCH.search(file.source.text):
+        return Analysis([], {file.source.path: file}, finder.probed)
     collected = _collect(finder, file, request)
     own: dict[Path, set[tuple[str, Span]]] = {}
 
