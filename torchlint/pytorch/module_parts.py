@@ -30,6 +30,10 @@ from torchlint.pytorch.tensor import PARAMETER, Changes, Tensor
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
+_READ_TO_INITIALISE = frozenset(
+    {"weight", "bias", "__class__", "in_features", "out_features"}
+    | {"in_channels", "out_channels", "kernel_size", "groups"}
+)
 _RESIZING = frozenset({"getitem", "index_select", "narrow", "sum", "mean", "cat", "repeat"})
 
 
@@ -160,14 +164,43 @@ def requires_grad_(call: Call, self: Instance, requires_grad: Value = TRUE) -> V
     return self
 
 
+class _AnyBias(Unknown):
+    """The `bias` of any module below one, which may as well be None, a flag or a buffer."""
+
+    __slots__ = ("root",)
+
+    def __init__(self, root: Instance) -> None:
+        super().__init__()
+        self.root = root
+
+    def attribute(self, run: Run, name: str) -> Value:
+        if name == "requires_grad_":
+            run.escape(self.root)
+        return super().attribute(run, name)
+
+    def set_attribute(self, run: Run, name: str, value: Value) -> None:
+        run.escape(self.root, value)
+
+
 class AnySubmodule(Opaque):
     """Stands for each module below one. Changing it changes that tree in an unknown place."""
 
-    __slots__ = ()
+    __slots__ = ("_is_explored",)
+
+    def __init__(self, instance: Instance) -> None:
+        super().__init__(instance)
+        self._is_explored = False
+
+    def widen(self, earlier: Value) -> Value:
+        """A loop that only initialises weights leaves the tree as it is, and so known."""
+        return super().widen(earlier) if self._is_explored else AnySubmodule(self.instance)
 
     def attribute(self, run: Run, name: str) -> Value:
+        self._is_explored |= name not in _READ_TO_INITIALISE
         if name == "weight":
             return AnyParameter((self.instance,))
+        if name == "bias":
+            return _AnyBias(self.instance)
         if not name.startswith("__"):
             for _, part in walk(run, self.instance):
                 if isinstance(method := part.cls.find(run, name), Function):
@@ -232,6 +265,27 @@ class _Submodules(Value):
         return (self.root,)
 
 
+class UnknownSubmodule(Unknown):
+    """A module that a model which is not known has listed."""
+
+    __slots__ = ()
+
+
+class _UnknownSubmodules(Unknown):
+    __slots__ = ("named",)
+
+    def __init__(self, *, named: bool) -> None:
+        super().__init__("the model is not known")
+        self.named = named
+
+    def elements(self, run: Run) -> Elements:
+        def one(turn: int) -> Value:
+            module = UnknownSubmodule(self.reason)
+            return TupleValue((Unknown(), module)) if self.named else module
+
+        return Elements(sample=one)
+
+
 def _known_children(run: Run, module: Instance) -> list[tuple[str, Value]] | None:
     """None unless they are the same, and all known, on every path."""
     if not module.is_fully_known() or HAS_UNSEEN_PARTS.certain(run, module) is not False:
@@ -260,6 +314,11 @@ def _register_listing(name: str) -> None:
             return _Submodules(self, named)
         rows = (TupleValue((Const(key), child)) if named else child for key, child in children)
         return ListValue(rows, kind=None)
+
+    @unknown_method(name)
+    def unknown_listing(call: Call, self: Value) -> Value | None:
+        is_plain = type(self) in (Unknown, UnknownSubmodule)
+        return _UnknownSubmodules(named=named) if is_plain else None
 
 
 for _name in ("modules", "named_modules", "children", "named_children"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Entity, Unknow
 from torchlint.pytorch.modules import MODULE
 
 if TYPE_CHECKING:
+    from torchlint.analysis.conditions import Truth
     from torchlint.analysis.run import Run
 
 _DICT_READERS = frozenset({"items", "keys", "values", "get", "copy"})
@@ -35,6 +37,9 @@ class StateDict(Entity):
         if name not in _DICT_READERS:
             run.escape(self)
         return Unknown()
+
+    def has_attribute(self, run: Run, name: str) -> Truth:
+        return name == "_metadata" or hasattr(OrderedDict, name)
 
     def set_item(self, run: Run, index: Value, value: Value) -> None:
         run.escape(self)

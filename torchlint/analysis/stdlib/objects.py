@@ -99,7 +99,7 @@ def getattr_(call: Call, owner: Value, name: Value, default: Value = MISSING) ->
     return run.each(
         owner,
         lambda option: either(
-            run, option.has_attribute(run, text), lambda: read(option), lambda: default
+            run, option.has_attribute(run, text), lambda: read(option), lambda: run.resolve(default)
         ),
     )
 
@@ -190,6 +190,9 @@ def _forget_attributes(run: Run, instance: Instance) -> None:
 @function("builtins.super")
 def super_(call: Call, named: Value = MISSING, receiver: Value = MISSING) -> Value:
     frame = call.run.frame
+    if receiver is MISSING and isinstance(named, Class) and call.is_complete:
+        # `super(Net)` is bound to no object, so its methods never reach `self`.
+        return Unknown("`super` is not given an object")
     if receiver is MISSING:
         receiver = frame.receiver or Unknown()
     cls = receiver.cls if isinstance(receiver, Instance) else receiver

@@ -8,7 +8,8 @@ from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.library import External, Handler, function
-from torchlint.analysis.values import FALSE, NONE, Const, Value, constant
+from torchlint.analysis.operators import FloatResult
+from torchlint.analysis.values import FALSE, NONE, Const, Unknown, Value, constant
 from torchlint.pytorch.data.tables import Table
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, INTEGRAL, category
 from torchlint.pytorch.operations import operation, tensors_in
@@ -164,6 +165,13 @@ def astype(call: Call, input: Tensor, dtype: Value, *, copy: Value = NONE) -> Va
 def resize(call: Call, input: Tensor, *shape: Value, refcheck: Value = NONE) -> Value:
     input.update(call.run, shape=read_sizes(call.run, shape))
     return NONE
+
+
+@function("numpy.floor", "numpy.ceil")
+def rounded(call: Call, x: Value) -> Value:
+    """Unlike those of `math`, they keep a float a float."""
+    is_float = isinstance(x, FloatResult) or constant(x, float) is not None
+    return FloatResult() if is_float else Unknown("`numpy.floor` and `ceil` are not modelled")
 
 
 def _register_cast(name: str) -> None:
