@@ -1,12 +1,14 @@
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.expressions import SYMBOLS
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Entity, Value, tick
+from torchlint.analysis.values import Const, Entity, Slice, Value, is_number, tick
 from torchlint.checks._paths import Assumptions, are_exclusive, assumptions
 from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
@@ -63,6 +65,9 @@ rule = Rule(
 )
 
 
+_ALWAYS_VIEWS = ("view", "view_as", "squeeze", "unsqueeze", "transpose", "permute", "t", "narrow")
+
+
 class _Update(NamedTuple):
     optimizer: Entity
     site: Site
@@ -75,6 +80,36 @@ class _Updates:
     latest: dict[Entity, _Update] = field(default_factory=dict)
     # When each parameter first got a gradient. An optimizer leaves the others alone.
     trained: dict[Tensor, int] = field(default_factory=dict)
+
+
+class _Slices(set[Tensor]):
+    """The results of indexing by numbers and slices, which are views and never copies."""
+
+
+@rule.on(OperationApplied, "getitem")
+def indexed(event: OperationApplied, run: Run) -> None:
+    if isinstance(event.result, Tensor) and event.result.is_torch:
+        index = event.call.args[-1]
+        if all(map(_is_basic, index.items if isinstance(index, TupleValue) else (index,))):
+            run.scratch(_Slices).add(event.result)
+
+
+def _is_basic(index: Value) -> bool:
+    if type(index) is Const:
+        return type(index.value) is int or index.value in (None, ...)
+    return isinstance(index, Slice) or is_number(index)
+
+
+def _changes(run: Run, tensor: Tensor) -> Iterator[Overwrite]:
+    """A view counts the changes of its base as its own."""
+    while True:
+        yield from filter(None, overwrites(run, tensor))
+        producer = tensor.producer
+        if not (producer and producer.inputs):
+            return
+        if producer.name not in _ALWAYS_VIEWS and tensor not in run.entry.scratch.get(_Slices, ()):
+            return
+        tensor = producer.inputs[0]
 
 
 @rule.on(OperationApplied)
@@ -91,9 +126,20 @@ def applied(event: OperationApplied, run: Run) -> list[Report] | None:
     else:
         producer = target.producer
         name, site = (producer.name if producer and producer.tracked else ""), target.origin
-    if name in KEEP_OUTPUT and _is_in_training_forward(run):
+    if name in KEEP_OUTPUT and _is_in_training_forward(run) and not _is_detached_later(run, change):
         return [_report(change, name, site, "result")]
     return None
+
+
+def _is_detached_later(run: Run, change: Overwrite) -> bool:
+    """Whether the rest of the function uses the changed variable only without its graph."""
+    site, function = change.site, run.frame.function
+    name = re.match(r"\w+", site.source.segment(site.node))
+    if name is None or function is None:
+        return False
+    rest = "".join(site.source.lines[site.node.end_lineno : function.node.end_lineno])
+    uses = re.findall(rf"(?<![\w.]){name[0]}\b(\.detach\(|\.data\b)?", rest)
+    return bool(uses) and all(uses)
 
 
 def _is_recorded(change: Overwrite) -> bool:
@@ -121,7 +167,7 @@ def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     steps = steps_run(run, event)
     for step in steps:
         for tensor in step.kept():
-            later = (c for c in overwrites(run, tensor) if c and c.time > step.time)
+            later = (c for c in _changes(run, tensor) if c.time > step.time)
             if (change := next((c for c in later if c.name != "detach"), None)) is not None:
                 role = "result" if tensor is step.output else "input"
                 yield _report(change, step.name, step.site, role, event.call.site)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final, NamedTuple
@@ -24,6 +25,7 @@ KEEP_INPUT: Final = frozenset(
     {"log", "log2", "log10", "log1p", "sin", "cos", "abs", "square", "pow", "erf", "clamp"}
     | {"gelu", "silu", "softplus", "leaky_relu", "batch_norm", "layer_norm", "mse_loss"}
     | {"conv1d", "conv2d", "conv3d", "conv_transpose2d", "max_pool2d", "avg_pool2d"}
+    | {"norm", "std", "var"}
 )
 # Each of two factors is kept if the other needs gradients.
 KEEP_PARTNER: Final = frozenset({"mul", "matmul", "mm", "bmm", "dot", "linear"})
@@ -36,6 +38,8 @@ KEEP_SOMETHING: Final = (
     | {"binary_cross_entropy", "binary_cross_entropy_with_logits"}
     | {"rnn", "gru", "lstm", "rnn_cell", "gru_cell", "lstm_cell"}
 )
+# Forms of `div` and `norm` that keep other tensors, or none.
+_OTHER_DERIVATIVE: Final = re.compile(r"rounding_mode|nuc|linalg|\.\.\.$")
 
 
 class Step(NamedTuple):
@@ -50,10 +54,14 @@ class Step(NamedTuple):
 
     def kept(self) -> Iterator[Tensor]:
         """The tensors that must stay as they are until the backward pass."""
+        if self.name in ("div", "norm") and self.site and _OTHER_DERIVATIVE.search(self.site.text):
+            return
         if self.name in KEEP_OUTPUT:
             yield self.output
         elif self.name in KEEP_INPUT and not self.in_place:
             yield from filter(self._is_used_as_it_is, self.inputs[:1])
+        elif self.name == "div" and len(self.inputs) == 2 and not self.in_place:
+            yield from self.inputs if self.inputs[1].requires_grad else self.inputs[1:]
         elif self.name in KEEP_PARTNER and len(self.inputs) > 1:
             first, second = self.inputs[:2]
             if second.requires_grad and not self.in_place and self._is_used_as_it_is(first):
