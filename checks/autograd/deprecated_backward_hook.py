@@ -1,7 +1,7 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.analysis.events import UnknownMethodCalled
+from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
 from torchlint.analysis.functions import Function
 from torchlint.analysis.library import BoundMethod
 from torchlint.analysis.run import Run
@@ -73,6 +73,17 @@ def registered(event: UnknownMethodCalled, run: Run) -> Iterator[Report]:
         severity=Severity.HINT if _ignores_gradients(event.call.argument(0, "hook")) else None,
         fix=fix,
     )
+
+
+@rule.on(ExternalCalled, "torch.nn.modules.module.register_module_backward_hook")
+def registered_for_all(event: ExternalCalled, run: Run) -> Iterator[Report]:
+    version = run.options["torch_version"]
+    if not (version and version < _FIRST_VERSION_WITH_NEW) and not _is_fallback(run):
+        yield Report(
+            event.call.callee,
+            "this hook gets the gradients of each module's last operation, not of the module",
+            "use `register_module_full_backward_hook`",
+        )
 
 
 def _ignores_gradients(hook: Value) -> bool:

@@ -3,9 +3,10 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.events import AttributeStored
+from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.run import Run
-from torchlint.analysis.values import NONE, Unknown
+from torchlint.analysis.values import NONE, TRUE, Unknown
 from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
@@ -56,20 +57,17 @@ _COPIES = ("tensor", "from_numpy", "as_tensor", "Tensor", "FloatTensor", "Variab
 _READS_GRADIENT = re.compile(r"\.grad\b|register_hook")
 _DELIBERATE = ("detach", "data")
 _INDICES = ("argmax", "argmin", "max", "min", "topk")
-_CUTS = (
-    *_COPIES,
-    *_DELIBERATE,
-    *_INDICES,
-    "numpy",
-    "long",
-    "int",
-    "eq",
-    "ne",
-    "gt",
-    "lt",
-    "ge",
-    "le",
-)
+_COMPARISONS = ("eq", "ne", "gt", "lt", "ge", "le")
+_CUTS = (*_COPIES, *_DELIBERATE, *_INDICES, "numpy", "long", "int", *_COMPARISONS)
+# Torch lets the code assign `requires_grad` on a leaf alone.
+_MADE_A_LEAF = Fact(False)
+
+
+@rule.on(AttributeStored, "requires_grad")
+def flag_set(event: AttributeStored, run: Run) -> None:
+    tensor = event.owner
+    if isinstance(tensor, Tensor) and tensor.requires_grad is None and event.value == TRUE:
+        _MADE_A_LEAF.set(run, tensor, True)
 
 
 @on_any_pass(rule)
@@ -152,6 +150,8 @@ def _hidden_cut(run: Run, event: BackwardCalled, loss: Tensor) -> Tensor | None:
     """A cut behind a loss that requires gradients, or may, for another reason than the model."""
     if loss.requires_grad is None:
         return _cut_prediction(loss)
+    if _MADE_A_LEAF.certain(run, loss) and _comes_from_graph(cut := _cut_behind(loss)):
+        return cut
     graph = graph_of(run, loss)
     if not graph.complete or event.gradient != NONE or not graph.leaves:
         return None
@@ -163,15 +163,15 @@ def _hidden_cut(run: Run, event: BackwardCalled, loss: Tensor) -> Tensor | None:
 
 
 def _cut_prediction(loss: Tensor) -> Tensor | None:
-    """The model's `argmax` in a loss whose unknown target is the only hope for a gradient."""
+    """A hard decision in a loss whose unknown target is the only hope for a gradient."""
     if loss.producer is None or not loss.producer.name.endswith(("_loss", "cross_entropy")):
         return None
     prediction, *targets = loss.producer.inputs or (loss,)
     if prediction.requires_grad is not False or not all(map(_is_given, targets)):
         return None
     cut = _cut_behind(prediction)
-    is_index = cut is not None and cut.producer is not None and cut.producer.name in _INDICES
-    return cut if is_index and _comes_from_graph(cut) else None
+    name = cut.producer.name if cut and cut.producer else None
+    return cut if name in (*_INDICES, *_COMPARISONS) and _comes_from_graph(cut) else None
 
 
 def _is_given(tensor: Tensor) -> bool:

@@ -2,10 +2,12 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.events import Constructed
 from torchlint.analysis.run import Run
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
-from torchlint.pytorch.autograd.functions import FunctionInstanceCalled, method_of
+from torchlint.pytorch.autograd.functions import FUNCTION, FunctionInstanceCalled, method_of
+from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
     __name__,
@@ -58,6 +60,21 @@ rule = Rule(
 )
 
 _FIRST_VERSION_TO_RAISE = (1, 5)
+
+
+@rule.on(Constructed)
+def built(event: Constructed, run: Run) -> Iterator[Report]:
+    """`MyFunction(x)` ignores `x`, and what it gives fails wherever a tensor is needed."""
+    cls, call = event.instance.cls, event.call
+    if FUNCTION not in cls.mro or not isinstance(cls, ClassValue) or cls.has_unknown_base():
+        return
+    has_constructor = cls.find(run, "__init__") is not FUNCTION.members["__init__"]
+    if not has_constructor and any(isinstance(value, Tensor) for value in call.args):
+        yield Report(
+            call.site,
+            f"`{call.callee.text}` is the Function `{cls.name}`, so this only makes an instance",
+            f"call `{cls.name}.apply(...)`",
+        )
 
 
 @rule.on(FunctionInstanceCalled)

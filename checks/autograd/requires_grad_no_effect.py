@@ -10,7 +10,7 @@ from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Unknown, Value
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Edit, Fix, Severity
-from torchlint.pytorch.module_parts import AnySubmodule
+from torchlint.pytorch.module_parts import AnySubmodule, UnknownSubmodule
 from torchlint.pytorch.modules import is_module
 from torchlint.pytorch.tensor import Tensor
 from torchlint.syntax.source import Position
@@ -60,8 +60,8 @@ def stored(event: AttributeStored, run: Run) -> Iterator[Report]:
     if not isinstance(site.node, ast.Attribute):
         return
     subject = site.at(site.node.value)
-    if is_module(owner) or isinstance(owner, AnySubmodule):
-        if not _is_own_attribute(run, owner, event.name):
+    if is_module(owner) or isinstance(owner, AnySubmodule | UnknownSubmodule):
+        if not _is_own_attribute(run, owner, event.name) and not _is_consulted(site):
             yield Report(
                 site,
                 f"`{subject.text}` is a module, so `{event.name}` does not reach its parameters",
@@ -94,6 +94,13 @@ def _is_own_attribute(run: Run, module: Value, name: str) -> bool:
         for cls in classes
         if isinstance(cls, ClassValue)
     )
+
+
+def _is_consulted(site: Site) -> bool:
+    """Whether a class decides something by this very attribute, as by a flag of its own."""
+    flag = site.source.segment(site.node)
+    test = rf"(\bif (not )?|set_grad_enabled\(){re.escape(flag)}\b"
+    return flag.startswith("self.") and bool(re.search(test, site.source.text))
 
 
 def _call_instead(site: Site, subject: Site) -> Fix | None:

@@ -88,7 +88,9 @@ rule = Rule(
     """,
 )
 
-_TESTS_OPTION = re.compile(r"""(?:not )?self\.(\w+)(?: *[=!<>]=? *(?:\d+|"\w*"|'\w*'))?""")
+_TESTS_OPTION = re.compile(
+    r"""(?:not )?self\.(\w+)(?:\.(\w+))?(?: *[=!<>]=? *(?:\d+|"\w*"|'\w*'))?"""
+)
 _FILLS_UP = re.compile(r"\bwhile\b.*\blen\(|\brange\(len\([^()]*\),|- len\(")
 _ASKS_ABOUT_IT = re.compile(r"\.(shape|size|device|dtype)\b")
 _TABLES = ("Embedding", "EmbeddingBag")
@@ -140,7 +142,9 @@ def _is_guarded(run: Run, forward: Frame) -> bool:
     """Whether a test, or a loop that fills a list up, may let it run at the first call alone."""
     loops = (loop.site for loop in run.loops if loop.started > forward.born)
     return any(_FILLS_UP.search(loop.source.line(loop.node.lineno)) for loop in loops) or any(
-        _may_change(run, forward, test) for test in conditions_since(run, forward)
+        _may_change(run, forward, part)
+        for test in conditions_since(run, forward)
+        for part in re.split(r" (?:and|or) ", test)
     )
 
 
@@ -156,6 +160,10 @@ def _may_change(run: Run, forward: Frame, test: str) -> bool:
         return True
     if option[1] == "training":
         return False
+    # A field of a configuration, which the code may use as a flag.
+    changed = rf"""\.{option[1]}\.{option[2]} *[-+]?=(?!=)|["']{option[2]}["']"""
+    if option[2] and re.search(changed, forward.file.source.text):
+        return True
     classes = (cls for cls in module.cls.mro if isinstance(cls, ClassValue))
     later = (method for cls in classes for method in cls.methods() if method.name != "__init__")
     value = module.slots.get(option[1], NONE)
@@ -215,7 +223,8 @@ def weight_read(event: AttributeRead, run: Run) -> None:
     if _AllBuilt in run.entry.scratch:
         source = run.frame.file.source
         end = source.extent(run.node)[1]
-        if not _ASKS_ABOUT_IT.match(source.line(end.row), end.column - 1):
+        line = source.line(end.row)
+        if not (_ASKS_ABOUT_IT.match(line, end.column - 1) or line.lstrip().startswith("print(")):
             _set_managed(run, event.owner)
 
 

@@ -1,15 +1,21 @@
+import ast
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.classes import ClassValue
+from torchlint.analysis.events import Constructed, EntryFinished, FileFinished
+from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
+from torchlint.analysis.values import MISSING
 from torchlint.checks._spelling import nearest
 from torchlint.checks.modules._context import short_name
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.events import ForwardMissing
-from torchlint.syntax.bindings import definitions
+from torchlint.pytorch.modules import MODULE, is_module
+from torchlint.syntax.bindings import FunctionNode, definitions
 
 rule = Rule(
     __name__,
@@ -49,9 +55,60 @@ rule = Rule(
 )
 
 
+_MISSPELT = re.compile(r"__forward__|Forward|f[or]{1,2}w[aor]{1,2}d|forwar")
+
+
+class _Slips(dict[Instance, Report]):
+    """Modules whose `forward` is misspelt or indented wrongly."""
+
+
+class _Uncalled(dict[object, Report | None]):
+    """By the place that builds a module: what to report, or None once its call is reported."""
+
+
+@rule.on(Constructed)
+def built(event: Constructed, run: Run) -> None:
+    module, site = event.instance, event.call.site
+    cls = module.cls
+    if not (isinstance(cls, ClassValue) and is_module(module) and module.is_fully_known()):
+        return
+    if "forward" in module.slots or cls.find(run, "forward") is not MISSING:
+        return
+    if cls.find(run, "__call__") is MODULE.members["__call__"] and _has_slip(run, cls):
+        note, remedy = _cause(module)
+        message = f"`{short_name(module)}` has no `forward`, so it cannot be called"
+        found = Report(site, message, remedy, notes=[note], severity=Severity.WARNING)
+        run.reuse.spoil()
+        run.state(_Slips)[module] = found
+
+
+@rule.on(EntryFinished)
+def handed_on(event: EntryFinished, run: Run) -> None:
+    """No call is seen of a block in a list of unknown length, or of a framework's model."""
+    for module, found in run.state(_Slips).items():
+        if has_escaped(module):
+            run.state(_Uncalled).setdefault(found.site.node, found)
+
+
+def _has_slip(run: Run, cls: ClassValue) -> bool:
+    """Whether a method was clearly meant to be `forward`, and nothing else uses it."""
+    stray = _stray(cls)
+    if not isinstance(stray, ast.FunctionDef) or not _MISSPELT.fullmatch(stray.name):
+        return False
+    used = re.compile(rf"""([.=(,"'] *|return ){stray.name}\b""")
+    texts = (run.file.source.text, cls.body.file.source.text)
+    return [a.arg for a in stray.args.args[:1]] == ["self"] and not any(map(used.search, texts))
+
+
+@rule.on(FileFinished)
+def report(event: FileFinished, run: Run) -> Iterator[Report]:
+    yield from filter(None, run.state(_Uncalled).values())
+
+
 @rule.on(ForwardMissing)
 def check(event: ForwardMissing, run: Run) -> Iterator[Report]:
     called = event.called
+    run.state(_Uncalled)[called.module.origin and called.module.origin.node] = None
     note, remedy = _cause(called.module)
     yield Report(
         called.call.site,
@@ -67,15 +124,20 @@ def _cause(module: Instance) -> tuple[Note, str]:
     cls = module.cls
     if not isinstance(cls, ClassValue):
         return built, "it only holds layers: loop over them, or use `nn.Sequential`"
-    source = cls.body.file.source
+    if (stray := _stray(cls)) is None:
+        return built, f"define `forward` in `{cls.name}`"
+    site, name = Site(cls.body.file.source, stray), stray.name
+    if name != "forward":
+        return Note(site, f"the class defines `{name}`"), f"rename `{name}` to `forward`"
+    note = Note(site, "this `forward` is not a method of the class")
+    return note, "indent `forward` as far as `__init__`"
+
+
+def _stray(cls: ClassValue) -> FunctionNode | ast.ClassDef | None:
+    """The definition that was meant to be its `forward`."""
     methods = {method.name: method for method in cls.methods()}
-    if (meant := nearest("forward", methods)) is not None:
-        note = Note(Site(source, methods[meant]), f"the class defines `{meant}`")
-        return note, f"rename `{meant}` to `forward`"
+    if meant := "__forward__" if "__forward__" in methods else nearest("forward", methods):
+        return methods[meant]
     inside = [inner for method in methods.values() for inner in definitions(method)]
     after = [d for d in definitions(cls.body.file.tree) if d.lineno > cls.node.lineno][:1]
-    for stray in (*inside, *after):
-        if stray.name == "forward":
-            note = Note(Site(source, stray), "this `forward` is not a method of the class")
-            return note, "indent `forward` as far as `__init__`"
-    return built, f"define `forward` in `{cls.name}`"
+    return next((stray for stray in (*inside, *after) if stray.name == "forward"), None)

@@ -1,11 +1,15 @@
+import ast
 import re
 from collections.abc import Iterator
 
+from torchlint.analysis.calls import Call
 from torchlint.analysis.events import AttributeRead, ExternalCalled
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.library import BoundMethod
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Entity, Unknown, Value, constant
+from torchlint.checks._paths import assumptions
 from torchlint.checks.modules._context import running_code
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
@@ -72,6 +76,13 @@ def path_made(event: ExternalCalled, run: Run) -> None:
         _IS_PATH.set(run, event.result, True)
 
 
+def _is_joined_text(call: Call) -> bool:
+    match getattr(call.site.node, "args", None):
+        case [ast.BinOp(ast.Constant(str())) | ast.BinOp(right=ast.Constant(str())), *_]:
+            return True
+    return False
+
+
 def _is_path(run: Run, state: Value) -> bool:
     if not isinstance(state, Unknown):
         return constant(state, str) is not None
@@ -84,10 +95,12 @@ def _is_path(run: Run, state: Value) -> bool:
 @rule.on(StateDictLoaded)
 def wrong_argument(event: StateDictLoaded, run: Run) -> Iterator[Report]:
     state = event.state
-    if _is_path(run, state):
+    if _is_path(run, state) or _is_joined_text(event.call):
         given, remedy = "a path", "read the file first: `load_state_dict(torch.load(path))`"
     elif is_module(state):
         given, remedy = "a model", "pass its `state_dict()`"
+    elif isinstance(state, BoundMethod) and is_module(state.receiver):
+        given, remedy = "a method", "call it: `state_dict()`"
     else:
         return
     message = f"`load_state_dict` is given {given}, not a state dictionary"
@@ -96,8 +109,16 @@ def wrong_argument(event: StateDictLoaded, run: Run) -> Iterator[Report]:
 
 @rule.on(AttributeRead, *_OF_MODELS)
 def method_read(event: AttributeRead, run: Run) -> Iterator[Report]:
-    if isinstance(event.owner, StateDict | LoadResult):
+    if isinstance(event.owner, StateDict | LoadResult) and not _was_type_tested(run):
         yield _used_as_model(run, event.owner, "AttributeError")
+
+
+def _was_type_tested(run: Run) -> bool:
+    """`type(x) is dict` is not decided, so this may be the branch for a model."""
+    source = run.frame.file.source
+    return bool(
+        assumptions(run)
+    ) and f"type({source.segment(getattr(run.node, 'value', run.node))})" in running_code(run)
 
 
 @rule.on(NonModuleCalled)

@@ -9,9 +9,10 @@ from torchlint.analysis.values import MISSING, Value
 from torchlint.checks.modules._context import running_code
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Severity
+from torchlint.pytorch.devices import CPU
 from torchlint.pytorch.module_parts import AnySubmodule
 from torchlint.pytorch.modules import is_module, walk
-from torchlint.pytorch.tensor import PARAMETER, TENSOR, Tensor
+from torchlint.pytorch.tensor import NDARRAY, PARAMETER, TENSOR, Tensor
 
 rule = Rule(
     __name__,
@@ -51,7 +52,7 @@ _MAY_RETURN_INPUT = frozenset(
     {"to", "cpu", "cuda", "float", "half", "double", "bfloat16", "type", "type_as", "contiguous"}
     | {"flatten", "as_tensor", "dropout", "<either>"}
 )
-_REMOVES_PARAMETERS = re.compile(r"\bdel(attr)?\b|\._parameters|_norm\(|parametri|prune")
+_REMOVES_PARAMETERS = re.compile(r"\bdel(attr)?\b|\._parameters|_norm\(|parametri|\bprune\.")
 
 
 def _stood_for(run: Run, owner: Value) -> Iterator[Value]:
@@ -72,12 +73,25 @@ def _has_parameter(run: Run, module: Value, name: str) -> bool:
     return isinstance(old, Tensor) and old.cls is PARAMETER and not is_overridden
 
 
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether it is sure not to be a Parameter."""
+    producer = tensor.producer
+    if tensor.cls is not TENSOR or producer is None:
+        return False
+    if producer.name not in _MAY_RETURN_INPUT:
+        return True
+    if producer.name == "<either>" or not producer.inputs:
+        return False
+    source = producer.inputs[0]
+    is_cast = None not in (source.dtype, tensor.dtype) and source.dtype != tensor.dtype
+    is_moved = producer.name == "cuda" and source.device == CPU
+    return is_cast or is_moved or source.cls is NDARRAY or _is_plain(source)
+
+
 @rule.on(AttributeStored)
 def check(event: AttributeStored, run: Run) -> Iterator[Report]:
     module, value = event.owner, event.value
-    if not isinstance(value, Tensor) or value.cls is not TENSOR or value.producer is None:
-        return
-    if value.producer.name in _MAY_RETURN_INPUT:
+    if not isinstance(value, Tensor) or not _is_plain(value):
         return
     if any(_has_parameter(run, each, event.name) for each in _stood_for(run, module)):
         site = run.here()

@@ -5,8 +5,9 @@ from torchlint.analysis.classes import ClassValue
 from torchlint.analysis.events import AttributeMissing
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
+from torchlint.checks._paths import assumptions
 from torchlint.checks._spelling import nearest
-from torchlint.checks.modules._context import short_name
+from torchlint.checks.modules._context import running_forward, short_name
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.modules import HAS_UNSEEN_PARTS, MODULE, is_module
@@ -70,6 +71,14 @@ def _has_listed_attributes(run: Run, module: Instance, own: list[ClassValue]) ->
     return all(cls in own or cls is MODULE or cls.mro == (cls,) for cls in module.cls.mro)
 
 
+def _is_always_read(run: Run, module: Instance) -> bool:
+    """Whether the module's `forward` gets here with no undecided test on the way."""
+    forward = running_forward(run)
+    if forward is None or forward.receiver is not module or run.branches or run.alternatives:
+        return False
+    return not assumptions(run, since=forward.born)
+
+
 @rule.on(AttributeMissing)
 def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     module, name = event.owner, event.name
@@ -90,9 +99,12 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     if is_chosen and (module is not run.frame.receiver or run.frame.file is not run.file):
         return
     setters = [method for method in methods if name in attributes_assigned(method)]
-    if not all(_MISSPELT_INIT.fullmatch(method.name) for method in setters):
+    is_skipped = bool(setters) and all(method.name == "__init__" for method in setters)
+    if is_skipped and _is_always_read(run, module):
+        help = f"`__init__` does not set `self.{name}` for these arguments"
+    elif not all(_MISSPELT_INIT.fullmatch(method.name) for method in setters):
         return
-    if setters:
+    elif setters:
         help = f"rename `{setters[0].name}` to `__init__`"
     elif meant := nearest(name, [*module.attributes(run), *(method.name for method in methods)]):
         help = f"did you mean `{meant}`?"

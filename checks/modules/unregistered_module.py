@@ -84,13 +84,16 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
         if name == CHILDREN or not isinstance(value, ListValue | DictValue | TupleValue):
             continue
         held = [item for item in _contents(run, value, 0) if item.born > module.born]
+        site = next(filter(None, _stored_at(name).possible(run, module)), None)
+        if not held or site is None:
+            continue
         # A list of one is the usual way to keep a teacher or a parent out of the tree.
-        if not held or (isinstance(value, ListValue | TupleValue) and _is_single(run, value)):
+        is_single = isinstance(value, ListValue | TupleValue) and _is_single(run, value)
+        if is_single and not _has_stray_comma(site):
             continue
         registered = set(known_parameters(run, module))
         lost = next((item for item in held if _is_lost(run, item, registered)), None)
-        site = next(filter(None, _stored_at(name).possible(run, module)), None)
-        if lost is not None and site is not None and not _is_differentiated_by_hand(site):
+        if lost is not None and not _is_differentiated_by_hand(site):
             kind = "Module" if isinstance(lost, Instance) else "Parameter"
             plain = "dict" if isinstance(value, DictValue) else "list"
             what = "layers" if kind == "Module" else "parameters"
@@ -98,15 +101,22 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
                 site,
                 f"the {what} in `{site.text}` are not registered, "
                 "so `parameters()` and `state_dict()` leave them out",
-                label=f"a plain {plain}",
+                label="a tuple of one" if is_single else f"a plain {plain}",
                 notes=[Note(lost.origin, "one of them is built here")],
-                help=f"keep them in an `nn.{kind}{plain.title()}`",
+                help="remove the comma at the end of the line"
+                if is_single
+                else f"keep them in an `nn.{kind}{plain.title()}`",
             )
 
 
 def _is_differentiated_by_hand(site: Site) -> bool:
     """As the inner weights of meta-learning are, which `parameters()` is meant to leave out."""
     return bool(re.search(rf"autograd\.grad\(.*{re.escape(site.text)}\b", site.source.text))
+
+
+def _has_stray_comma(site: Site) -> bool:
+    code = site.source.line(site.node.lineno).partition("#")[0].rstrip()
+    return code.endswith("),") and code.count("(") == code.count(")") and "[" not in code
 
 
 def _is_single(run: Run, container: Value) -> bool:

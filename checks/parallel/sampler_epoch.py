@@ -2,9 +2,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from torchlint.analysis.events import EntryFinished, Loop, UnknownMethodCalled
+from torchlint.analysis.events import AttributeStored, EntryFinished, Loop, UnknownMethodCalled
 from torchlint.analysis.facts import has_escaped
-from torchlint.analysis.instances import Instance
+from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Const, Value
@@ -12,7 +12,12 @@ from torchlint.checks.parallel._loaders import follow_passes, open_passes, sampl
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
-from torchlint.pytorch.data.samplers import DISTRIBUTED_SAMPLER, EpochSet
+from torchlint.pytorch.data.samplers import (
+    DISTRIBUTED_SAMPLER,
+    RANDOM_SAMPLER,
+    SEQUENTIAL_SAMPLER,
+    EpochSet,
+)
 
 rule = Rule(
     __name__,
@@ -67,17 +72,32 @@ follow_passes(rule)
 class _Samplers:
     repeated: dict[Instance, Report] = field(default_factory=dict)
     advanced: set[Value] = field(default_factory=set)
+    # Their epoch is set, but outside every loop or to a literal.
+    fixed: set[Value] = field(default_factory=set)
+    # Built for one epoch and used at once, so that a later escape changes nothing.
+    short_lived: set[Value] = field(default_factory=set)
     is_unknown_advanced: bool = False
 
 
 @rule.on(EpochSet)
 def advanced(event: EpochSet, run: Run) -> None:
-    run.scratch(_Samplers).advanced.add(event.sampler)
+    samplers, arguments = run.scratch(_Samplers), getattr(event.call.site.node, "args", None)
+    is_literal = arguments and isinstance(arguments[0], ast.Constant)
+    (samplers.advanced if run.loops and not is_literal else samplers.fixed).add(event.sampler)
+
+
+@rule.on(AttributeStored, "epoch", "seed")
+def advanced_by_hand(event: AttributeStored, run: Run) -> None:
+    if isinstance(event.owner, Instance) and event.owner.cls is DISTRIBUTED_SAMPLER:
+        run.scratch(_Samplers).advanced.add(event.owner)
 
 
 @rule.on(UnknownMethodCalled, "set_epoch")
 def unknown_advanced(event: UnknownMethodCalled, run: Run) -> None:
-    run.scratch(_Samplers).is_unknown_advanced = True
+    # A loader has one of these in its place when the run is not distributed.
+    known = event.receiver.instance.cls if isinstance(event.receiver, Opaque) else None
+    if known not in (RANDOM_SAMPLER, SEQUENTIAL_SAMPLER):
+        run.scratch(_Samplers).is_unknown_advanced = True
 
 
 @rule.on(BackwardCalled)
@@ -86,14 +106,17 @@ def trained(event: BackwardCalled, run: Run) -> None:
         epochs = next((loop for loop in reversed(each.outer) if _repeats(loop, run)), None)
         for sampler in samplers_of(run, each.loader) if epochs else ():
             if epochs and isinstance(sampler, Instance) and _keeps_its_order(run, sampler, epochs):
+                how = " with a new epoch" if sampler in run.scratch(_Samplers).fixed else ""
                 found = Report(
                     each.site,
-                    "every epoch has the same order, since `set_epoch` is never called",
+                    f"every epoch has the same order, since `set_epoch` is never called{how}",
                     "call the sampler's `set_epoch(epoch)` before this",
                     notes=[Note(sampler.origin, "this sampler shuffles by its epoch")],
                     fix=_fix(run, sampler, epochs, each.site),
                 )
                 run.scratch(_Samplers).repeated.setdefault(sampler, found)
+                if sampler.born > epochs.started and not has_escaped(sampler):
+                    run.scratch(_Samplers).short_lived.add(sampler)
 
 
 def _repeats(loop: Loop, run: Run) -> bool:
@@ -102,9 +125,10 @@ def _repeats(loop: Loop, run: Run) -> bool:
 
 
 def _keeps_its_order(run: Run, sampler: Instance, epochs: Loop) -> bool:
-    if sampler.cls is not DISTRIBUTED_SAMPLER or sampler.attribute(run, "epoch") != Const(0):
+    if sampler.cls is not DISTRIBUTED_SAMPLER:
         return False
-    is_reseeded = sampler.born > epochs.started and sampler.attribute(run, "seed") != Const(0)
+    is_seeded = any(sampler.attribute(run, name) != Const(0) for name in ("seed", "epoch"))
+    is_reseeded = sampler.born > epochs.started and is_seeded
     return run.decide(sampler.attribute(run, "shuffle")) is True and not is_reseeded
 
 
@@ -128,5 +152,6 @@ def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     samplers = run.entry.scratch.get(_Samplers)
     if samplers and not samplers.is_unknown_advanced and not run.entry.spent:
         for sampler, found in samplers.repeated.items():
-            if sampler not in samplers.advanced and not has_escaped(sampler):
+            is_seen = sampler in samplers.short_lived or not has_escaped(sampler)
+            if is_seen and sampler not in samplers.advanced:
                 yield found

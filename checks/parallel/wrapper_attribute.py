@@ -216,7 +216,7 @@ def _may_rule_out_wrapping(run: Run, wrapper: Instance, owner: Site | None) -> b
     """Whether an `if` around the use asks about GPUs in other words than the wrap's own does,
     or about the kind of the model, as `if is_quantised(model)` does."""
     name = re.escape(owner.text) if owner else "(?!)"
-    about_model = re.compile(rf"\b_?is_\w+\({name}[,)]|\b{name}\._")
+    about_model = re.compile(rf"""\b(_?is_\w+|dir)\({name}[,)]|\b{name}\._|["']module["'.].* in """)
     known = run.state(_Wrappers).wrapped_under.get(wrapper, set())
     for site, guard in run.branches if known else ():
         if isinstance(site.node, ast.If) and not {guard, run.logic.negate(guard)} & known:

@@ -13,6 +13,7 @@ from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.events import ModuleCalled, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import is_module, known_parameters, running_modules, walk
+from torchlint.pytorch.parallel.distributed import CollectiveCalled
 from torchlint.pytorch.parallel.wrappers import (
     DISTRIBUTED,
     is_parallel,
@@ -82,6 +83,7 @@ class _Training:
     recent: dict[Instance, Site] = field(default_factory=dict)
     trained: dict[Instance, Site] = field(default_factory=dict)
     used: set[Value] = field(default_factory=set)
+    is_averaged_by_hand: bool = False
 
 
 class _Built(set[Instance]):
@@ -157,10 +159,16 @@ def differentiated(event: BackwardCalled, run: Run) -> None:
         training.recent.clear()
 
 
+@rule.on(CollectiveCalled, "all_reduce")
+def reduced(event: CollectiveCalled, run: Run) -> None:
+    if _Training in run.entry.scratch and "grad" in event.call.site.text:
+        run.scratch(_Training).is_averaged_by_hand = True
+
+
 @rule.on(EntryFinished)
 def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     training = run.entry.scratch.get(_Training)
-    if training is None or run.entry.spent:
+    if training is None or training.is_averaged_by_hand or run.entry.spent:
         return
     for wrapper, site in training.trained.items():
         if wrapper not in training.used:
