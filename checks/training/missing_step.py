@@ -111,7 +111,8 @@ def note_idle(event: LoopFinished, run: Run) -> None:
         ):
             continue
         # A helper under a condition that is false for this call may step it.
-        given = rf"^( *)if .*:\n\1 +.*[(, ]{re.escape(receiver(clear.call))}[,)]"
+        argument = re.escape(receiver(clear.call))
+        given = rf"^( *)if .*:\n\1 +(self\.)?\w+\((.*, )?{argument}[,)]"
         if matches(event.loop, given):
             continue
         for optimizer in _meant_to_step(run, clear, activity):
