@@ -12,7 +12,7 @@ from torchlint.pytorch.operations import Operation, operation
 from torchlint.pytorch.operators.arguments import is_number, read_sizes
 from torchlint.pytorch.operators.conversions import converted, to
 from torchlint.pytorch.operators.creation import read_data, with_largest
-from torchlint.pytorch.operators.metadata import SizeValue
+from torchlint.pytorch.operators.metadata import SizeValue, TensorShape
 from torchlint.pytorch.tensor import TENSOR, Tensor
 
 _DTYPES = {
@@ -34,9 +34,18 @@ _TYPES = {
 }
 
 
+def _is_surely_a_size(call: Call, value: SizeValue) -> bool:
+    """NumPy's `shape` is a plain tuple, which gives the data. A slice does not tell whose it is."""
+    if isinstance(value, TensorShape) and value.tensor is not None:
+        return value.tensor.is_torch
+    return ".shape[" not in call.site.source.segment(call.site.node)
+
+
 def _built(call: Call, args: tuple[Value, ...], dtype: str | None, device: Device | None) -> Value:
     """Numbers and a `torch.Size` give the shape, and anything else the data."""
     result = Tensor(dtype=dtype, device=device, requires_grad=False, strides=())
+    if len(args) == 1 and isinstance(args[0], SizeValue) and not _is_surely_a_size(call, args[0]):
+        return result
     if len(args) != 1 or is_number(args[0]) or isinstance(args[0], SizeValue):
         result.initialise(shape=read_sizes(call.run, args) if args else (0,))
     elif isinstance(args[0], Tensor) and args[0].is_torch:
