@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis.facts import Fact
@@ -58,6 +59,9 @@ rule = Rule(
 _FREED: Fact[Site | None] = Fact(None)
 
 
+_RESET = re.compile(r"loss\w*\.(reset|clear)\(", re.IGNORECASE)
+
+
 @on_any_pass(rule)
 def differentiated(event: BackwardCalled, run: Run) -> Iterator[Report]:
     steps = [step for step in steps_run(run, event) if step.name in KEEP_SOMETHING]
@@ -84,6 +88,8 @@ def _is_named_loss(event: BackwardCalled, loss: Unknown) -> bool:
     """Whether an unknown is one result, rather than an engine or an attribute that changes."""
     is_whole = type(event) is BackwardCalled and event.gradient == event.inputs == NONE
     is_result = loss.parent is None and loss.born > 1
+    # An object that gathers losses, and is reset between passes.
+    is_result = is_result and not _RESET.search(event.call.site.source.text)
     return is_whole and is_result and "loss" in event.call.site.text.lower()
 
 

@@ -202,7 +202,7 @@ def note_state_moved(event: StateReplaced, run: Run) -> None:
     for move in run.scratch(_Moves):
         if move.optimizer is event.optimizer and not move.replacement:
             move.state = None
-            move.is_excused |= move.may_have_stepped
+            move.is_excused |= move.may_have_stepped or event.by_hand
     if event.by_hand:
         STATE.set(run, event.optimizer, None)
 

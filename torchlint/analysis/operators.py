@@ -221,4 +221,9 @@ def _ordered(run: Run, operator: str, left: Value, right: Value) -> Truth:
     ):
         assert type(right) is Const
         return run.logic.test(_subject(run, left), operator, right.value)
+    if isinstance(left, Unknown) and isinstance(right, Unknown):
+        # `n - 1 < n` holds whatever `n` is.
+        gap = left.size() - right.size()
+        if isinstance(gap, int):
+            return bool(_ORDERINGS[operator](gap, 0))
     return run.derived(operator, left, right).truth(run)

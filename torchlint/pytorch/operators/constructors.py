@@ -38,7 +38,7 @@ def _is_surely_a_size(call: Call, value: SizeValue) -> bool:
     """NumPy's `shape` is a plain tuple, which gives the data. A slice does not tell whose it is."""
     if isinstance(value, TensorShape) and value.tensor is not None:
         return value.tensor.is_torch
-    return ".shape[" not in call.site.source.segment(call.site.node)
+    return ".shape" not in call.site.source.segment(call.site.node)
 
 
 def _built(call: Call, args: tuple[Value, ...], dtype: str | None, device: Device | None) -> Value:

@@ -38,6 +38,10 @@ class SizeValue(TupleValue):
             return BoundMethod(_SIZE_NUMEL, self)
         return TupleValue.attribute(self, run, name)
 
+    def binary(self, run: Run, operator: str, other: Value, reflected: bool) -> Value | None:
+        result = TupleValue.binary(self, run, operator, other, reflected)
+        return SizeValue(result.items) if isinstance(result, TupleValue) else result
+
     @property
     def is_plain(self) -> bool:
         return False
