@@ -235,6 +235,10 @@ def forward_attention(
     average_attn_weights: Value = TRUE,
     is_causal: Value = FALSE,
 ) -> Value:
+    # With the causal hint, and nothing to merge or return, torch never looks at the mask.
+    may_be_hinted = call.run.decide(is_causal) is not False and key_padding_mask == NONE
+    if may_be_hinted and call.run.decide(need_weights) is not True:
+        attn_mask = NONE
     weight = self.attribute(call.run, "out_proj").attribute(call.run, "weight")
     return apply(
         call,
