@@ -1,3 +1,4 @@
+import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.parallel.distributed import CollectiveCalled, is_first_rank_flag, is_rank
 from torchlint.pytorch.training.recognition import last_name, receiver_node
+from torchlint.syntax import bindings
 
 rule = Rule(
     __name__,
@@ -69,13 +71,12 @@ class _Partials(list[_Partial]):
     """They wait for the end of the file: the other half of a pair may be in another method."""
 
 
-class _InCallbacks(set[str]):
-    """The collectives in nested functions, which unseen code may call on any of the ranks."""
-
-
-def _is_in_callback(run: Run) -> bool:
-    function = run.frame.function
-    return run.frame.caller is None and function is not None and not function.is_static()
+def _is_also_in_callback(run: Run, name: str) -> bool:
+    """Whether a function nested in this one has it too. Unseen code may call that on any rank."""
+    function, source = run.frame.function, run.frame.file.source
+    if function is None or isinstance(function.node, ast.Lambda):
+        return False
+    return any(name in source.segment(inner) for inner in bindings.definitions(function.node))
 
 
 def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: Run) -> None:
@@ -83,10 +84,8 @@ def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: 
     run.reuse.spoil()
     ranks = ranks_here(run)
     name = event.name.rpartition(".")[2]
-    if ranks == RANKS and _is_in_callback(run):
-        run.state(_InCallbacks).add(name)
-    is_expected = run.expects("DistBackendError")
-    if ranks and ranks != RANKS and not is_single_process(run) and not is_expected:
+    is_excused = run.expects("DistBackendError") or _is_also_in_callback(run, name)
+    if ranks and ranks != RANKS and not is_single_process(run) and not is_excused:
         partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
         run.state(_Partials).append(partial)
 
@@ -127,7 +126,7 @@ def _unmatched(partials: list[_Partial], within_entry: bool) -> list[_Partial]:
 
 @rule.on(FileFinished)
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
-    every = [each for each in run.state(_Partials) if each.name not in run.state(_InCallbacks)]
+    every = run.state(_Partials)
     alone = _unmatched(every, within_entry=True)
     # A function that holds half of a pair is also run by itself.
     paired = {partial.site.node for partial in every if partial not in alone}
