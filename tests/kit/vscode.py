@@ -25,6 +25,9 @@ _SETTINGS = {
     "editor.editContext": False,
     "extensions.ignoreRecommendations": True,
     "files.autoSave": "off",
+    # Where a log's line would wrap depends on the length of the temporary folder's name.
+    "[Log]": {"editor.wordWrap": "off"},
+    "[log]": {"editor.wordWrap": "off"},
     "git.enabled": False,
     "security.workspace.trust.startupPrompt": "never",
 }
