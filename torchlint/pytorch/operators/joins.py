@@ -60,17 +60,20 @@ def _common_shape(run: Run, parts: Sequence[Tensor], free: int | None) -> list[S
     """The sizes that tensors of known rank must share, in all axes but `free`."""
     first = parts[0]
     shape = list(first.trailing)
+
+    def failure(part: Tensor, reason: str, *sizes: Size) -> Failure:
+        message = f"cannot join {show(first.trailing)} and {show(part.trailing)}{reason}"
+        return Failure(message, first, part, sizes=sizes)
+
     for part in parts[1:]:
         other = part.trailing
-        shapes = f"cannot join {show(first.trailing)} and {show(other)}"
         if len(other) != len(shape):
-            raise Failure(f"{shapes}: their numbers of dimensions differ", first, part)
+            raise failure(part, ": their numbers of dimensions differ")
         for axis, (a, b) in enumerate(zip(shape, other, strict=True)):
             if axis != free and a != b:
                 if conflict(run, a, b):
                     along = "" if free is None else f" along dimension {free}"
-                    message = f"{shapes}{along}: {a} against {b} in dimension {axis}"
-                    raise Failure(message, first, part, sizes=(a, b))
+                    raise failure(part, f"{along}: {a} against {b} in dimension {axis}", a, b)
                 shape[axis] = agreed(a, b)
     return shape
 
