@@ -82,7 +82,7 @@ def _free_name(run: Run, module: Instance, forward: ast.FunctionDef, site: Site,
             name
             for name in names
             if name not in taken.values()
-            and f"self.{name}" not in site.source.text
+            and not site.source.mentions(f"self.{name}")
             and module.has_attribute(run, name) is not True
         )
     return taken[site.node]

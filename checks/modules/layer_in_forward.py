@@ -26,8 +26,7 @@ from torchlint.findings import Fix, Severity
 from torchlint.pytorch.autograd.backward import GradCalled
 from torchlint.pytorch.events import OperationApplied
 from torchlint.pytorch.module_parts import ParametersConsumed, parameter_owners
-from torchlint.pytorch.modules import is_module, own_tensors, walk
-from torchlint.pytorch.operators.learning import in_forward
+from torchlint.pytorch.modules import in_forward, is_module, own_tensors, walk
 from torchlint.pytorch.state_dicts import StateDictLoaded
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.pytorch.training.optimizers import ParametersGiven

@@ -154,5 +154,5 @@ def built(event: Constructed, run: Run) -> None:
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
     datasets = run.state(_Datasets)
     for cls, loader in datasets.loaders.items():
-        if "set_start_method" not in run.file.source.text:
+        if not run.file.source.mentions("set_start_method"):
             yield from (_report(site, loader) for site in datasets.uses.get(cls, ()))

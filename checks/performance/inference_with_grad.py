@@ -13,8 +13,7 @@ from torchlint.pytorch.autograd.backward import BackwardCalled, GradCalled
 from torchlint.pytorch.events import ModeSet, ModuleCalled
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.module_parts import AnyParameter
-from torchlint.pytorch.modules import is_module, known_parameters, running_modules
-from torchlint.pytorch.operators.learning import in_forward
+from torchlint.pytorch.modules import in_forward, is_module, known_parameters, running_modules
 
 rule = Rule(
     __name__,

@@ -37,7 +37,7 @@ def explain(
     failure, layer = event.failure, event.layer
     if failure.tensors and _is_dispatched(run, failure.tensors):
         return
-    if needs_two_options(run) or _is_optional_elsewhere(run):
+    if _needs_two_options(run) or _is_optional_elsewhere(run):
         return
     message = f"`{subject(event)}` {failure.message}"
     doubts = [failure.doubt] if failure.doubt else []
@@ -83,7 +83,7 @@ def _is_optional_elsewhere(run: Run) -> bool:
     )
 
 
-def needs_two_options(run: Run) -> bool:
+def _needs_two_options(run: Run) -> bool:
     """One option built the layer and another chose the branch: they may never go together."""
     if not run.alternatives or run.entry.kind == "module":
         return False

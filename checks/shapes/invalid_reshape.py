@@ -8,8 +8,8 @@ from torchlint.checks.shapes._failures import explain, source_of
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationApplied, OperationFailed
 from torchlint.pytorch.failures import show
+from torchlint.pytorch.modules import in_forward
 from torchlint.pytorch.operators.arguments import read_sizes
-from torchlint.pytorch.operators.learning import in_forward
 from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(

@@ -5,7 +5,7 @@ from torchlint.analysis.events import AttributeRead
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.checks.rule import Note, Report, Rule
-from torchlint.checks.shapes._failures import needs_two_options, subject
+from torchlint.checks.shapes._failures import subject
 from torchlint.findings import Severity
 from torchlint.pytorch.events import OperationFailed
 from torchlint.pytorch.names import TENSOR_METHODS
@@ -58,7 +58,7 @@ _TENSOR_ATTRIBUTES = (TENSOR_METHODS | {"shape", "data", "dtype", "device", "T",
 
 @rule.on(OperationFailed, rule.name)
 def report_argument(event: OperationFailed, run: Run) -> Iterator[Report]:
-    if needs_two_options(run) or _is_one_possible_result(run):
+    if _is_one_possible_result(run):
         return
     value = next(filter(holds_tensors, map(run.resolve, event.call.args)), None)
     yield _report(

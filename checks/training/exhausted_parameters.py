@@ -5,7 +5,7 @@ from torchlint.analysis.events import ComprehensionStarted, ExternalCalled, Loop
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Entity
+from torchlint.analysis.values import Entity, Value
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.training.optimizers import GeneratorRunThrough, is_one_shot
@@ -58,24 +58,26 @@ def report_use(event: GeneratorRunThrough, run: Run) -> Iterator[Report]:
 
 @rule.on(ExternalCalled, *(f"builtins.{name}" for name in _EAGER))
 def report_listed(event: ExternalCalled, run: Run) -> Iterator[Report]:
-    generator = event.call.argument(0, "iterable")
-    if isinstance(generator, Entity) and is_one_shot(run, generator):
-        yield from _use(run, generator, event.call.site)
+    yield from _use_argument(event, run, event.call.argument(0, "iterable"))
 
 
 @rule.on(ExternalCalled, "torch.autograd.grad")
 def report_differentiated(event: ExternalCalled, run: Run) -> Iterator[Report]:
-    generator = event.call.argument(1, "inputs")
-    if isinstance(generator, Entity) and is_one_shot(run, generator):
-        yield from _use(run, generator, event.call.site)
+    yield from _use_argument(event, run, event.call.argument(1, "inputs"))
 
 
 @rule.on(ExternalCalled, "builtins.zip", "builtins.enumerate")
 def report_paired(event: ExternalCalled, run: Run) -> Iterator[Report]:
     """These are lazy, so they only show a generator that is used up already."""
-    for generator in event.call.args:
-        if isinstance(generator, Entity) and is_one_shot(run, generator):
-            yield from _use(run, generator, event.call.site, empties=False)
+    for argument in event.call.args:
+        yield from _use_argument(event, run, argument, empties=False)
+
+
+def _use_argument(
+    event: ExternalCalled, run: Run, argument: Value, *, empties: bool = True
+) -> Iterator[Report]:
+    if isinstance(argument, Entity) and is_one_shot(run, argument):
+        yield from _use(run, argument, event.call.site, empties=empties)
 
 
 @rule.on(ComprehensionStarted)
@@ -100,7 +102,7 @@ def report_loop(event: LoopFinished, run: Run) -> Iterator[Report]:
 def _use(run: Run, generator: Entity, site: Site, *, empties: bool = True) -> Iterator[Report]:
     earlier = _EMPTIED.possible(run, generator)
     # In other frameworks `parameters()` gives a list.
-    if earlier and all(earlier) and "torch" in site.source.text:
+    if earlier and all(earlier) and site.source.mentions("torch"):
         yield Report(
             site,
             f"`{site.text}` gets no parameters, since their generator is used up",

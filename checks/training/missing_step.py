@@ -107,7 +107,7 @@ def note_idle(event: LoopFinished, run: Run) -> None:
         if (
             step.startswith(" self.")
             and run.entry.kind == "method"
-            and step in run.file.source.text
+            and run.file.source.mentions(step)
         ):
             continue
         # A helper under a condition that is false for this call may step it.

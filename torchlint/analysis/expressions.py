@@ -14,7 +14,6 @@ from torchlint.analysis.comprehensions import comprehension
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue, is_hashable, members
 from torchlint.analysis.events import ArithmeticApplied, AttributeRead, NameRead
 from torchlint.analysis.functions import Function, lookup
-from torchlint.analysis.imports import Imported
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.paths import PathEnded, fork, nothing
 from torchlint.analysis.sites import Site
@@ -68,10 +67,8 @@ def _name(run: Run, node: ast.Name) -> Value:
     value = run.frame.slots.get(name) or lookup(run, run.frame, name)
     if value is MISSING:
         return LIBRARY.values.get(f"builtins.{name}") or run.derived(run.frame.file, name)
-    kind = type(value)
-    if kind is not Choice:
-        return run.resolve(value) if kind is Unknown or kind is Imported else value
-    assert type(value) is Choice
+    if type(value) is not Choice:
+        return run.resolve(value)
     # Where a name is unbound, reading it fails, so the code goes on with the other options.
     bound = [option for option in value.options if option[1] is not MISSING]
     if len(bound) < len(value.options):

@@ -89,15 +89,16 @@ class _Passes:
 
     def can_afford(self, turns: int) -> bool:
         run, done = self.run, self.loop.turn
-        if done < (1 if self._most_steps() == _ROUTINE_STEPS else 2):
+        sample, most = (1, _ROUTINE_STEPS) if self._is_routine() else (2, _UNROLLING_STEPS)
+        if done < sample:
             return run.within_budget() or not done
         cost = (run.steps - self.first_step) * (done + turns) // done
-        return cost < self._most_steps() and run.within_budget()
+        return cost < most and run.within_budget()
 
-    def _most_steps(self) -> int:
+    def _is_routine(self) -> bool:
         iterable = self.loop.iterable
         only_counts = iterable is None or constant(iterable, range) is not None
-        return _ROUTINE_STEPS if self.loop.is_routine and only_counts else _UNROLLING_STEPS
+        return self.loop.is_routine and only_counts
 
     def over(self, elements: Elements) -> bool:
         known = elements.known

@@ -58,7 +58,6 @@ class Device(Value):
 
 CPU = Device(frozenset({"cpu"}))
 CUDA = Device(frozenset({"cuda"}))
-META = Device(frozenset({"meta"}))
 DEFAULT_DEVICE: Fact[Device | None] = Fact(CPU)
 INPUT_LABEL = "the input's device"
 _EITHER = "either"

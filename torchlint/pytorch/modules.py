@@ -154,6 +154,11 @@ def running_modules(run: Run) -> list[ModuleCall]:
     return run.state(_Running)
 
 
+def in_forward(run: Run) -> bool:
+    """Whether a module's `forward` is under way."""
+    return any(f.function and f.function.name == "forward" for f in run.frames())
+
+
 def running_layer(run: Run) -> ModuleCall | None:
     """The layer of torch whose `forward` is running, with none of the user's code inside it."""
     running = running_modules(run)
@@ -201,9 +206,7 @@ def _run_forward(called: ModuleCall) -> Value:
 def _is_whole_model(run: Run, module: Instance) -> bool:
     """Whether a module that is called outside every `forward` is more than one layer."""
     is_layer = LAYER in module.cls.mro and CHILDREN not in module.slots
-    return not is_layer and not any(
-        frame.function and frame.function.name == "forward" for frame in run.frames()
-    )
+    return not is_layer and not in_forward(run)
 
 
 class _CallMethod(Value):

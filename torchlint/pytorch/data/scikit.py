@@ -9,7 +9,8 @@ from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.library import function, unknown_method
 from torchlint.analysis.values import FALSE, NONE, Const, Unknown, Value
 from torchlint.pytorch.data.tables import Table
-from torchlint.pytorch.operators.arguments import is_number, read_size
+from torchlint.pytorch.operators.arguments import is_number
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
 
 # Samples, features, and the dtype of the targets.
@@ -55,8 +56,8 @@ def _register_generated(name: str, default: int | None) -> None:
         if not call.is_complete or any(key.startswith("return_") for key in options):
             return None
         count = call.argument(0, "n_samples", Const(100))
-        samples = read_size(count) if is_number(count) else sizes.fresh()
-        features = read_size(call.argument(1, "n_features", Const(default))) if default else 2
+        samples = size_of(count) if is_number(count) else sizes.fresh()
+        features = size_of(call.argument(1, "n_features", Const(default))) if default else 2
         if centers != NONE and not is_number(centers):
             features = sizes.fresh()
         data = _array(call, (samples, features), "float64")

@@ -12,6 +12,7 @@ from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
 from torchlint.pytorch.data.datasets import Integer
 from torchlint.pytorch.failures import Failure
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import Shape, Tensor, is_comparison
 
 if TYPE_CHECKING:
@@ -29,11 +30,6 @@ def is_number(value: Value) -> bool:
     return value.is_number or isinstance(value, Integer) or is_number(value.likely or NONE)
 
 
-def read_size(value: Value) -> Size:
-    size = value.size()
-    return sizes.fresh() if size is None else size
-
-
 def items_of(run: Run, values: Sequence[Value]) -> Sequence[Value] | None:
     """The items of `f(a, b)` or `f((a, b))`; None where their count is unknown."""
     if len(values) == 1 and not is_number(values[0]):
@@ -45,7 +41,7 @@ def items_of(run: Run, values: Sequence[Value]) -> Sequence[Value] | None:
 
 def read_sizes(run: Run, values: Sequence[Value]) -> Shape | None:
     items = items_of(run, values)
-    return None if items is None else tuple(map(read_size, items))
+    return None if items is None else tuple(map(size_of, items))
 
 
 def read_integers(run: Run, values: Sequence[Value]) -> list[int] | None:

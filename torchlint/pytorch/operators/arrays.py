@@ -14,10 +14,11 @@ from torchlint.pytorch.data.tables import Table
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, INTEGRAL, category
 from torchlint.pytorch.operations import operation, tensors_in
 from torchlint.pytorch.operators import axes, joins, reshaping
-from torchlint.pytorch.operators.arguments import is_number, read_size, read_sizes
+from torchlint.pytorch.operators.arguments import is_number, read_sizes
 from torchlint.pytorch.operators.conversions import require_readable
 from torchlint.pytorch.operators.creation import read_data, read_range
 from torchlint.pytorch.operators.reductions import reduced
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor, number
 from torchlint.pytorch.vision.pictures import Picture
 
@@ -68,7 +69,7 @@ def product(call: Call, a: Value) -> Value | None:
     factors = [call.run.resolve(item) for item in known or ()]
     if not factors or not all(is_number(f) and f.size() is not None for f in factors):
         return None
-    return number(call.run, sizes.product(map(read_size, factors)))
+    return number(call.run, sizes.product(map(size_of, factors)))
 
 
 @operation("numpy.zeros", "numpy.ones", "numpy.empty")
@@ -89,7 +90,7 @@ def filled_like(call: Call, a: Value, dtype: Value = NONE) -> Value:
 
 @operation("numpy.eye", "numpy.identity")
 def eye(call: Call, n: Value, *, dtype: Value = NONE) -> Value:
-    return _array((read_size(n),) * 2, _dtype(dtype, "float64"))
+    return _array((size_of(n),) * 2, _dtype(dtype, "float64"))
 
 
 @operation("numpy.arange")
@@ -111,7 +112,7 @@ def linspace(
     dtype: Value = NONE,
 ) -> Value:
     has_arrays = isinstance(start, Tensor) or isinstance(stop, Tensor)
-    return _array(None if has_arrays else (read_size(num),), _dtype(dtype, "float64"))
+    return _array(None if has_arrays else (size_of(num),), _dtype(dtype, "float64"))
 
 
 @operation("numpy.random.rand", "numpy.random.randn")

@@ -17,7 +17,6 @@ from torchlint.pytorch.operators.arguments import (
     locate,
     position,
     read_integers,
-    read_size,
     read_sizes,
     require_rank,
     unknown_sizes,
@@ -25,6 +24,7 @@ from torchlint.pytorch.operators.arguments import (
 )
 from torchlint.pytorch.operators.broadcasting import stretches_to
 from torchlint.pytorch.operators.layout import stored, strides_of
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import ANY_ARRAY, NDARRAY, TENSOR, Shape, Tensor, tensor_property
 
 if TYPE_CHECKING:
@@ -201,7 +201,7 @@ def tile(call: Call, input: Tensor, *repeats: Value, dims: Value = NONE) -> Valu
 def repeat_interleave(
     call: Call, input: Tensor, repeats: Value, dim: Value = NONE, *, output_size: Value = NONE
 ) -> Value:
-    times: Size = read_size(repeats) if is_number(repeats) else sizes.fresh()
+    times: Size = size_of(repeats) if is_number(repeats) else sizes.fresh()
     if dim == NONE:
         count = sizes.fresh() if input.shape is None else sizes.product(input.shape) * times
         return input.like(shape=(count,))
@@ -218,7 +218,7 @@ def rearrange_elements(call: Call, input: Tensor, *args: Value, **options: Value
 
 @operation("Tensor.unfold")
 def unfold(call: Call, input: Tensor, dimension: Value, size: Value, step: Value) -> Value:
-    axis, width = locate(input, dimension), read_size(size)
+    axis, width = locate(input, dimension), size_of(size)
     if input.shape == ():
         return input.like(shape=(width,))
     if axis is None or constant(step, int) == 0:
@@ -227,8 +227,8 @@ def unfold(call: Call, input: Tensor, dimension: Value, size: Value, step: Value
     room = old[axis] - width
     if isinstance(room, int) and room < 0:
         raise Failure(f"takes windows of {width} from a size of {old[axis]}", input)
-    shape = (*old[:axis], room // read_size(step) + 1, *old[axis + 1 :], width)
+    shape = (*old[:axis], room // size_of(step) + 1, *old[axis + 1 :], width)
     if (steps := strides_of(input)) is None:
         return input.resized(shape)
-    strides = (*steps[:axis], steps[axis] * read_size(step), *steps[axis + 1 :], steps[axis])
+    strides = (*steps[:axis], steps[axis] * size_of(step), *steps[axis + 1 :], steps[axis])
     return input.resized(shape, strides=stored(shape, strides))

@@ -17,8 +17,9 @@ from torchlint.pytorch.devices import CPU, Device, as_device, default_device
 from torchlint.pytorch.dtypes import category, default_dtype, dtype_named, promote
 from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.operations import operation
-from torchlint.pytorch.operators.arguments import is_number, read_size, read_sizes
+from torchlint.pytorch.operators.arguments import is_number, read_sizes
 from torchlint.pytorch.operators.layout import preserved
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def randint(call: Call, *args: Value, **options: Value) -> Value | None:
 
 @operation("torch.randperm")
 def randperm(call: Call, n: Value, **options: Value) -> Value | None:
-    return made(call, (read_size(n),), "int64", options)
+    return made(call, (size_of(n),), "int64", options)
 
 
 @operation("torch.normal")
@@ -111,20 +112,20 @@ def normal(
 
 @operation("torch.eye")
 def eye(call: Call, n: Value, m: Value = NONE, **options: Value) -> Value | None:
-    rows = read_size(n)
-    return made(call, (rows, rows if m == NONE else read_size(m)), default_dtype(call.run), options)
+    rows = size_of(n)
+    return made(call, (rows, rows if m == NONE else size_of(m)), default_dtype(call.run), options)
 
 
 @operation("torch.linspace", "torch.logspace", same_device=False)
 def linspace(call: Call, start: Value, end: Value, steps: Value, **options: Value) -> Value | None:
-    return made(call, (read_size(steps),), default_dtype(call.run), options)
+    return made(call, (size_of(steps),), default_dtype(call.run), options)
 
 
 @operation("torch.hann_window", "torch.hamming_window")
 def window(
     call: Call, window_length: Value, periodic: Value = NONE, **options: Value
 ) -> Value | None:
-    return made(call, (read_size(window_length),), default_dtype(call.run), options)
+    return made(call, (size_of(window_length),), default_dtype(call.run), options)
 
 
 @operation("torch.arange", differentiable=False, same_device=False)
@@ -153,7 +154,7 @@ def read_range(
         return max(math.ceil((last - first) / stride), 0), floats if has_float else "int64"
     if has_float or not stride or stride < 0:
         return sizes.fresh(), floats if has_float else None
-    return (read_size(end) - read_size(start) + stride - 1) // stride, None
+    return (size_of(end) - size_of(start) + stride - 1) // stride, None
 
 
 @operation(
@@ -224,7 +225,7 @@ def read_data(
     if isinstance(data, Tensor):
         return data.shape, data.dtype
     if type(data) is Const and isinstance(data.value, range):
-        return (read_size(data.length(run)),), "int64" if data.value else floats
+        return (size_of(data.length(run)),), "int64" if data.value else floats
     if isinstance(data, Integer):
         return (), "int64"
     if is_number(data):

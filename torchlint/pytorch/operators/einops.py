@@ -18,10 +18,10 @@ from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.failures import Failure, conflict, show
 from torchlint.pytorch.modules import LAYER, set_up
 from torchlint.pytorch.operations import apply, operation
-from torchlint.pytorch.operators.arguments import read_size
 from torchlint.pytorch.operators.joins import stack
 from torchlint.pytorch.operators.layout import contiguous_strides, runs, stored, strides_of
 from torchlint.pytorch.operators.learning import expects_torch
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import TENSOR, Shape, Tensor, as_tensor
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def _transform(
     if input is None or sides is None or call.more_keywords:
         return input and input.like(shape=None)
     left, right = sides
-    known = {name: read_size(value) for name, value in lengths.items()}
+    known = {name: size_of(value) for name, value in lengths.items()}
     known |= {name: int(name) for axis in left + right for name in axis if name.isdecimal()}
     covered = _match(run, input, left, known)
     shape: list[Size] = []

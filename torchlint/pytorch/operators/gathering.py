@@ -9,8 +9,9 @@ from torchlint.analysis.values import FALSE, NONE, Value, constant
 from torchlint.pytorch.dtypes import FLOATING
 from torchlint.pytorch.failures import Failure
 from torchlint.pytorch.operations import operation
-from torchlint.pytorch.operators.arguments import locate, read_size, require_rank, with_size
+from torchlint.pytorch.operators.arguments import locate, require_rank, with_size
 from torchlint.pytorch.operators.joins import piece
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import Tensor
 
 
@@ -121,7 +122,7 @@ def multinomial(
     generator: Value = NONE,
 ) -> Value:
     require_rank(input, 1, 2)
-    return input.resized((*input.trailing[:-1], read_size(num_samples)), dtype="int64")
+    return input.resized((*input.trailing[:-1], size_of(num_samples)), dtype="int64")
 
 
 @operation("torch.bucketize", "torch.isin", differentiable=False, same_device=False)
@@ -131,7 +132,7 @@ def look_up(call: Call, input: Tensor, other: Value, **options: Value) -> Value:
 
 @operation("narrow")
 def narrow(call: Call, input: Tensor, dim: Value, start: Value, length: Value) -> Value:
-    axis, count = locate(input, dim), read_size(length)
+    axis, count = locate(input, dim), size_of(length)
     first = constant(start, int)
     if axis is not None and first is not None and first >= 0:
         size = input.trailing[axis]

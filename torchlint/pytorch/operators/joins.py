@@ -20,7 +20,6 @@ from torchlint.pytorch.operators.arguments import (
     items_of,
     locate,
     read_integers,
-    read_size,
     read_sizes,
     unknown_sizes,
     with_size,
@@ -28,6 +27,7 @@ from torchlint.pytorch.operators.arguments import (
 from torchlint.pytorch.operators.broadcasting import agreed
 from torchlint.pytorch.operators.layout import stored, strides_of
 from torchlint.pytorch.operators.outputs import Outputs
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import TENSOR, Shape, Tensor, as_tensor
 
 if TYPE_CHECKING:
@@ -211,7 +211,7 @@ def split(
     axis = locate(tensor, dim)
     total = None if axis is None else tensor.trailing[axis]
     if not isinstance(sections, ListValue | TupleValue):
-        lengths = None if total is None else _even_lengths(total, read_size(sections))
+        lengths = None if total is None else _even_lengths(total, size_of(sections))
         return _pieces(call, tensor, axis, lengths)
     given = read_sizes(run, (sections,))
     if given is not None and total is not None and conflict(run, sum(given), total):

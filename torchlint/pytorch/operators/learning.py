@@ -15,7 +15,7 @@ from torchlint.analysis.library import LIBRARY, unknown_method
 from torchlint.analysis.values import NONE, Unknown, Value, constant
 from torchlint.pytorch import module_methods
 from torchlint.pytorch.devices import CPU, CUDA, Device, as_device
-from torchlint.pytorch.modules import MODULE
+from torchlint.pytorch.modules import MODULE, in_forward
 from torchlint.pytorch.operators.arguments import is_number
 from torchlint.pytorch.operators.conversions import Scalar, is_dtype
 from torchlint.pytorch.tensor import TENSOR, Tensor, as_tensor
@@ -46,11 +46,6 @@ _AMBIGUOUS = (
 )
 # The call that is the only sign of a value being a tensor, where other objects have its method.
 PRESUMED_FROM: Fact[Node | None] = Fact(None)
-
-
-def in_forward(run: Run) -> bool:
-    """Whether a module's `forward` is under way, where an array is one of torch's."""
-    return any(f.function and f.function.name == "forward" for f in run.frames())
 
 
 def expects_torch(run: Run) -> bool:

@@ -13,13 +13,13 @@ from torchlint.pytorch.operators.arguments import (
     locate,
     position,
     read_integers,
-    read_size,
     unknown_sizes,
     with_size,
 )
 from torchlint.pytorch.operators.broadcasting import as_floating
 from torchlint.pytorch.operators.elementwise import combine, magnitude, require_floating
 from torchlint.pytorch.operators.outputs import Outputs
+from torchlint.pytorch.parameters import size_of
 from torchlint.pytorch.tensor import Tensor
 
 _LAST = Const(-1)
@@ -168,7 +168,7 @@ def topk(
     largest: Value = TRUE,
     sorted: Value = TRUE,
 ) -> Value:
-    axis, count = locate(input, dim), read_size(k)
+    axis, count = locate(input, dim), size_of(k)
     if axis is None:
         is_last = dim == _LAST and input.shape is None
         values = input.like(shape=None, tail=(count,)) if is_last else with_size(input, None, 0)
