@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,14 +28,10 @@ from torchlint.syntax import bindings
 from torchlint.syntax.bindings import FunctionNode, per_node
 from torchlint.syntax.parse import ParsedFile
 
-_RECURSION_LIMIT = 20_000
-
 
 def start(
     file: ParsedFile, finder: Finder, observers: Observers, options: Mapping[str, Any]
 ) -> Run:
-    # Python's frames are on the heap, and following a call takes a dozen of them.
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     finder.read[file.source.path] = file
     evaluators = OBSERVING_NAMES if NameRead in observers else EVALUATORS
     return Run(file, finder, observers, evaluators, EXECUTORS, options)

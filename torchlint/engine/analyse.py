@@ -15,6 +15,7 @@ from torchlint.analysis.events import Event
 from torchlint.analysis.project import Finder, Project
 from torchlint.analysis.run import Alternative, Observer, Observers
 from torchlint.analysis.sites import Site
+from torchlint.analysis.stack import with_room
 from torchlint.checks.rule import Report, Rule
 from torchlint.findings import Finding, Related, Severity
 from torchlint.pytorch.version import Version
@@ -99,7 +100,7 @@ def _collect(finder: Finder, file: ParsedFile, request: Request) -> list[tuple[F
     observers = by_topic(others, request.rules) if others else _of_rules(tuple(request.rules))
     run = entries.start(file, finder, observers, {"torch_version": request.torch_version})
     run.on_answer = keep
-    entries.run_file(run)
+    with_room(lambda: entries.run_file(run))
     return list(found.values())
 
 

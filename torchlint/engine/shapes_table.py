@@ -24,6 +24,7 @@ from torchlint.analysis.project import Finder, Project
 from torchlint.analysis.run import Run
 from torchlint.analysis.scopes import Frame, Scope
 from torchlint.analysis.sites import Site
+from torchlint.analysis.stack import with_room
 from torchlint.analysis.values import Const, Unknown, Value
 from torchlint.engine.analyse import by_topic
 from torchlint.engine.shapes import TensorType, type_of
@@ -111,12 +112,22 @@ def tabulate(
     if expression.problems or [type(node) for node in expression.tree.body] != [ast.Expr]:
         raise TableError(f"`{model}` is not a Python expression, such as 'Net(10)'")
     pytorch.load()
+    options = {"torch_version": torch_version}
+    return with_room(lambda: _trace(Finder(project, roots), file, expression, inputs, options))
+
+
+def _trace(
+    finder: Finder,
+    file: ParsedFile,
+    expression: ParsedFile,
+    inputs: Sequence[TensorType],
+    options: dict[str, object],
+) -> Table:
     reason = None
     # First as an importer sees the file, then with the names that only a script has.
     for as_script in (False, True):
         tracer = _Tracer()
-        settings = {"torch_version": torch_version}
-        run = entries.start(file, Finder(project, roots), tracer.observers, settings)
+        run = entries.start(file, finder, tracer.observers, options)
         with entries.entry(run, "module", _STEPS):
             scope: Scope = entries.module_scope(run, file.source.path)
             if as_script:
@@ -131,6 +142,7 @@ def tabulate(
                 return tracer.trace(run, built, inputs)
             reason = reason or (built.reason if isinstance(built, Unknown) else None)
     because = f": {reason}" if reason else ""
+    model = expression.source.text
     raise TableError(f"`{model}` does not give a module that can be followed{because}")
 
 
