@@ -11,14 +11,14 @@ from pygls.uris import from_fs_path
 
 from torchlint.analysis.events import EntryFinished, LoopStarted
 from torchlint.engine import collector
-from torchlint.engine.analyse import Request, analyse
+from torchlint.engine.analyse import Analysis, Request, analyse
 from torchlint.engine.baseline import Baseline
 from torchlint.engine.check import check_file
 from torchlint.engine.checker import in_context
 from torchlint.engine.discovery import is_excluded
 from torchlint.engine.results import FileResults
 from torchlint.engine.settings import Resolver, Settings, SettingsError
-from torchlint.engine.shapes import Assignment, ShapeRecorder
+from torchlint.engine.shapes import ASSIGNMENTS, USES, Assignment
 from torchlint.findings import Finding
 from torchlint.server.disk import Stamp, WatchedProject, stamp
 from torchlint.server.documents import Document
@@ -76,6 +76,10 @@ class Checker:
         self._resolver = Resolver()
         self._open: dict[Path, Document] = {}
         self._last_good: dict[Path, Settings] = {}
+        # The latest analyses of each open file, of which the next ones reuse what they can.
+        self._checked: dict[Path, Analysis] = {}
+        self._hovered: dict[Path, Analysis] = {}
+        self._is_stale: Callable[[], bool] = lambda: False
 
     def check(
         self,
@@ -84,11 +88,7 @@ class Checker:
         is_stale: Callable[[], bool] = lambda: False,
     ) -> Result:
         """Raises Abandoned once `is_stale`."""
-
-        def stop_if_stale(*_: object) -> None:
-            if is_stale():
-                raise Abandoned
-
+        self._is_stale = is_stale
         collector.sweep()
         if document.path not in self._open:
             self._look_at_disk()
@@ -97,31 +97,35 @@ class Checker:
         setup = self._setup(document.path)
         if setup.is_excluded:
             return Result(document, parsed, setup)
-        shapes = ShapeRecorder()
-        observers = [(EntryFinished, stop_if_stale), (LoopStarted, stop_if_stale)]
-        analysis = check_file(
-            self._project, parsed, setup.settings, [*observers, *shapes.observers]
+        observers = [(EntryFinished, self._stop_if_stale), (LoopStarted, self._stop_if_stale)]
+        earlier = self._checked.get(document.path)
+        analysis = self._checked[document.path] = check_file(
+            self._project, parsed, setup.settings, observers, ASSIGNMENTS, earlier
         )
-        others = {path: file for path, file in analysis.read.items() if path != document.path}
+        others = {
+            path: file for path, file in analysis.finder.read.items() if path != document.path
+        }
         return Result(
             document,
             parsed,
             setup,
             self._shown(analysis.findings, parsed, setup),
-            shapes.assignments(),
+            analysis.shapes,
             {path: self._text(file, document) for path, file in others.items()},
             {path: self._project.revision(path) for path in others},
-            analysis.probed,
+            analysis.finder.probed,
         )
 
     def uses(self, result: Result) -> list[Assignment]:
         """The shapes of parameters and of names that are read, too costly for every edit."""
         if result.setup.is_excluded:
             return []
-        settings, shapes = result.setup.settings, ShapeRecorder()
-        request = Request((), settings.torch_version, settings.src, shapes.use_observers)
-        analyse(self._project, result.parsed, request)
-        return shapes.uses()
+        settings, path = result.setup.settings, result.document.path
+        request = Request((), settings.torch_version, settings.src, shapes=USES)
+        analysis = analyse(self._project, result.parsed, request, self._hovered.get(path))
+        if path in self._open:
+            self._hovered[path] = analysis
+        return analysis.shapes
 
     def outdated(
         self,
@@ -144,6 +148,10 @@ class Checker:
             )
         ]
 
+    def _stop_if_stale(self, *_: object) -> None:
+        if self._is_stale():
+            raise Abandoned
+
     def _look_at_disk(self) -> None:
         self._project.forget_changed()
         self._resolver = Resolver()
@@ -152,7 +160,8 @@ class Checker:
         current = {document.path: document for document in documents}
         for path in self._open.keys() - current.keys():
             del self._open[path], self._project.overlays[path]
-            self._last_good.pop(path, None)
+            for known in (self._last_good, self._checked, self._hovered):
+                known.pop(path, None)
         for path, document in current.items():
             if self._open.get(path) is not document:
                 self._project.overlays[path] = parse(document)

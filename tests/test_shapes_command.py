@@ -7,7 +7,7 @@ import pytest
 from torchlint.analysis.project import Project
 from torchlint.cli import main
 from torchlint.engine.analyse import Request, analyse
-from torchlint.engine.shapes import ShapeRecorder
+from torchlint.engine.shapes import ASSIGNMENTS, USES
 
 MODEL = """import torch
 from torch import nn
@@ -156,12 +156,11 @@ double(torch.ones(5, 3))
 z = load()
 w = torch.ones(4)
 """)
-    project, recorder = Project(), ShapeRecorder()
-    request = Request((), observers=[*recorder.observers, *recorder.use_observers])
-    analyse(project, project.load(tmp_path / "main.py"), request)
-    y, z, w = recorder.assignments()
+    project = Project()
+    file = project.load(tmp_path / "main.py")
+    y, z, w = analyse(project, file, Request((), shapes=ASSIGNMENTS)).shapes
     assert (y.callers_disagree, y.hint, y.type.shape) == (True, None, (None, 3))
     assert (z.is_tensor, z.hint, z.reason) == (False, None, "`elsewhere.load` is not modelled")
     assert w.hint == "float32[4]"
-    parameter, read = recorder.uses()
+    parameter, read = analyse(project, file, Request((), shapes=USES)).shapes
     assert (parameter.name, parameter.span.end.column, read.span.start.row) == ("x", 13, 4)

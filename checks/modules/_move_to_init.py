@@ -75,7 +75,7 @@ def _free_name(run: Run, module: Instance, forward: ast.FunctionDef, site: Site,
         match statement:
             case ast.Assign([ast.Name(name)], value) if value is site.node:
                 wanted = name
-    taken = run.state(_GivenNames).setdefault(forward, {})
+    taken = run.shared(_GivenNames).setdefault(forward, {})
     if site.node not in taken:
         names = (wanted if number == 1 else f"{wanted}{number}" for number in count(1))
         taken[site.node] = next(

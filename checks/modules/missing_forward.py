@@ -70,9 +70,11 @@ class _Uncalled(dict[object, Report | None]):
 def built(event: Constructed, run: Run) -> None:
     module, site = event.instance, event.call.site
     cls = module.cls
-    if not (isinstance(cls, ClassValue) and is_module(module) and module.is_fully_known()):
+    if not (isinstance(cls, ClassValue) and is_module(module)):
         return
     if "forward" in module.slots or cls.find(run, "forward") is not MISSING:
+        return
+    if not module.is_fully_known():
         return
     if cls.find(run, "__call__") is MODULE.members["__call__"] and _has_slip(run, cls):
         note, remedy = _cause(module)
@@ -87,7 +89,7 @@ def handed_on(event: EntryFinished, run: Run) -> None:
     """No call is seen of a block in a list of unknown length, or of a framework's model."""
     for module, found in run.state(_Slips).items():
         if has_escaped(module):
-            run.state(_Uncalled).setdefault(found.site.node, found)
+            run.shared(_Uncalled).setdefault(found.site.node, found)
 
 
 def _has_slip(run: Run, cls: ClassValue) -> bool:
@@ -96,19 +98,19 @@ def _has_slip(run: Run, cls: ClassValue) -> bool:
     if not isinstance(stray, ast.FunctionDef) or not _MISSPELT.fullmatch(stray.name):
         return False
     used = re.compile(rf"""([.=(,"'] *|return ){stray.name}\b""")
-    texts = (run.file.source.text, cls.body.file.source.text)
-    return [a.arg for a in stray.args.args[:1]] == ["self"] and not any(map(used.search, texts))
+    is_used = run.file.source.mentions(used) or cls.body.file.source.mentions(used)
+    return [a.arg for a in stray.args.args[:1]] == ["self"] and not is_used
 
 
 @rule.on(FileFinished)
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
-    yield from filter(None, run.state(_Uncalled).values())
+    yield from filter(None, run.shared(_Uncalled).values())
 
 
 @rule.on(ForwardMissing)
 def check(event: ForwardMissing, run: Run) -> Iterator[Report]:
     called = event.called
-    run.state(_Uncalled)[called.module.origin and called.module.origin.node] = None
+    run.shared(_Uncalled)[called.module.origin and called.module.origin.node] = None
     note, remedy = _cause(called.module)
     yield Report(
         called.call.site,
@@ -139,5 +141,5 @@ def _stray(cls: ClassValue) -> FunctionNode | ast.ClassDef | None:
     if meant := "__forward__" if "__forward__" in methods else nearest("forward", methods):
         return methods[meant]
     inside = [inner for method in methods.values() for inner in definitions(method)]
-    after = [d for d in definitions(cls.body.file.tree) if d.lineno > cls.node.lineno][:1]
+    after = [d for d in definitions(cls.body.file.top_level) if d.lineno > cls.node.lineno][:1]
     return next((stray for stray in (*inside, *after) if stray.name == "forward"), None)

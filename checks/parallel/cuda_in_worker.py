@@ -107,7 +107,7 @@ def used(call: Call, run: Run) -> Iterator[Report]:
                 and frame.function.name == "__getitem__"
                 and isinstance(cls, ClassValue)
             ):
-                run.state(_Datasets).uses.setdefault(cls.node, []).append(call.site)
+                run.shared(_Datasets).uses.setdefault(cls.node, []).append(call.site)
 
 
 on_cuda_use(rule, used)
@@ -147,12 +147,12 @@ def built(event: Constructed, run: Run) -> None:
     if loader.cls is DATA_LOADER and _forks_workers(run, loader):
         cls = getattr(loader.attribute(run, "dataset"), "cls", None)
         if isinstance(cls, ClassValue):
-            run.state(_Datasets).loaders.setdefault(cls.node, loader)
+            run.shared(_Datasets).loaders.setdefault(cls.node, loader)
 
 
 @rule.on(FileFinished)
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
-    datasets = run.state(_Datasets)
+    datasets = run.shared(_Datasets)
     for cls, loader in datasets.loaders.items():
         if not run.file.source.mentions("set_start_method"):
             yield from (_report(site, loader) for site in datasets.uses.get(cls, ()))

@@ -87,7 +87,7 @@ def called(event: CollectiveCalled | UnknownMethodCalled | ExternalCalled, run: 
     is_excused = run.expects("DistBackendError") or _is_also_in_callback(run, name)
     if ranks and ranks != RANKS and not is_single_process(run) and not is_excused:
         partial = _Partial(name, event.call.site, ranks, _rank_test(run), run.entry)
-        run.state(_Partials).append(partial)
+        run.shared(_Partials).append(partial)
 
 
 rule.on(CollectiveCalled)(called)
@@ -126,7 +126,7 @@ def _unmatched(partials: list[_Partial], within_entry: bool) -> list[_Partial]:
 
 @rule.on(FileFinished)
 def report(event: FileFinished, run: Run) -> Iterator[Report]:
-    every = run.state(_Partials)
+    every = run.shared(_Partials)
     alone = _unmatched(every, within_entry=True)
     # A function that holds half of a pair is also run by itself.
     paired = {partial.site.node for partial in every if partial not in alone}

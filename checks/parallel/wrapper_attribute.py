@@ -88,7 +88,6 @@ class _Wrappers:
 
     wrapped_under: dict[Value, set[object]] = field(default_factory=dict)
     unwrapped_when: dict[Value, list[tuple[Assumptions, Site]]] = field(default_factory=dict)
-    is_patched: bool = False
 
 
 @dataclass
@@ -98,6 +97,10 @@ class _Suspect:
     report: Report
     # For a store: the name and the value, which the model may yet be given too.
     stored: tuple[str, Value] | None = None
+
+
+class _Patched(set[object]):
+    """The wrapper classes that the file gives attributes of its own."""
 
 
 class _Suspects(list[_Suspect]):
@@ -156,7 +159,7 @@ def indexed(event: WrapperIndexed, run: Run) -> None:
 def stored(event: AttributeStored, run: Run) -> None:
     wrapper, name = event.owner, event.name
     if wrapper in (DATA_PARALLEL, DISTRIBUTED):
-        run.state(_Wrappers).is_patched = True
+        run.shared(_Patched).add(wrapper)
     elif _Suspects in run.entry.scratch:
         suspects = run.scratch(_Suspects)
         suspects[:] = [suspect for suspect in suspects if not _is_made_good(suspect, event, run)]
@@ -177,7 +180,8 @@ def stored(event: AttributeStored, run: Run) -> None:
 @rule.on(EntryFinished)
 def report(event: EntryFinished, run: Run) -> Iterator[Report]:
     wrappers = run.state(_Wrappers)
-    for suspect in () if wrappers.is_patched else run.entry.scratch.get(_Suspects, ()):
+    suspects = run.entry.scratch.get(_Suspects, ())
+    for suspect in suspects if suspects and not run.shared(_Patched) else ():
         elsewhere = wrappers.unwrapped_when.get(suspect.wrapper, ())
         others = [site for path, site in elsewhere if are_exclusive(suspect.path, path)]
         if not any(_is_counterpart(site, suspect.report.site) for site in others):
@@ -303,7 +307,7 @@ def _is_fully_defined(run: Run, model: Value) -> bool:
 def _is_marker(run: Run, name: str) -> bool:
     """Whether code that this entry point has not run may set it on the wrapper."""
     pattern = rf"(?<!\bself)(?<!\.module)\.{re.escape(name)} *=(?!=)"
-    return run.entry.kind != "module" and bool(re.search(pattern, run.frame.file.source.text))
+    return run.entry.kind != "module" and run.frame.file.source.mentions(re.compile(pattern))
 
 
 def _own_names(run: Run, models: list[Value]) -> Iterator[str]:

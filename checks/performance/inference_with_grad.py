@@ -110,12 +110,12 @@ def _note(run: Run, model: Entity, call: Call) -> None:
     if switched is None or in_forward(run):
         return
     if not grad_enabled(run):
-        run.state(_Guarded).add(call.site.node)
+        run.shared(_Guarded).add(call.site.node)
         return
     weights = known_parameters(run, model) if is_module(model) else []
     is_frozen = bool(weights) and not any(weight.requires_grad for weight in weights)
     is_frozen |= not weights and model in run.scratch(_Seen).frozen
-    if not is_frozen and call.site.node not in run.state(_Guarded):
+    if not is_frozen and call.site.node not in run.shared(_Guarded):
         report = Report(
             call.site,
             f"`{call.callee.text}` is evaluated with gradients on",

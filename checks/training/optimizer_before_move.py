@@ -143,7 +143,7 @@ def _note(
     left = [place for place in places if not any(may_be_same(d, target) for d in place)]
     origin = (left or places)[0]
     if not left and event.method != "to_empty":
-        run.state(_Redundant).add(node)
+        run.shared(_Redundant).add(node)
         if target.kind == "cpu" and not any(_AWAY.possible(run, optimizer)):
             # Its author takes it to be on a GPU, so this may be the first half of a round trip.
             parked = _Move(optimizer, event, frozenset(), None, None, False, True, is_excused=True)
@@ -177,7 +177,7 @@ def _note(
         # An unknown model may be there already.
         is_given = any(isinstance(v, Unknown) and v.name for v in lineage(event.module))
         # Another file's helper moves whatever it is given, to be sure.
-        is_routine = node in run.state(_Redundant) or event.call.site.source is not run.file.source
+        is_routine = node in run.shared(_Redundant) or event.call.site.source is not run.file.source
         move.is_excused = target.kind == "cpu" or (is_given and is_routine)
     if is_first_move and not replacement and event.call.site.source is not run.file.source:
         # Training on the CPU before such a helper is less likely than a move that was not seen.

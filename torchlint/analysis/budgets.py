@@ -54,7 +54,6 @@ _OWN_LAYER = _Allowance(each=MODULE_STEPS, function=300, file=sys.maxsize)
 
 class _Ledger:
     def __init__(self) -> None:
-        self.spent: Counter[ast.AST | _Allowance] = Counter()
         self.open: Counter[_Allowance] = Counter()
         self.is_unrelated: dict[ParsedFile, bool] = {}
 
@@ -105,7 +104,7 @@ def _is_vague(call: Call) -> bool:
 
 
 def _may_be_script(file: ParsedFile) -> bool:
-    return not _imports_relatively(file.tree) or file.source.mentions("__main__")
+    return not _imports_relatively(file.top_level) or file.source.mentions("__main__")
 
 
 @bindings.per_node
@@ -150,10 +149,12 @@ def follow(
     allowance = _allowance(run, function, call)
     if allowance is None:
         return body()
-    ledger = run.state(_Ledger)
-    spent = ledger.spent
-    is_dear = spent[function.node] or _length(function) > _TRIVIAL_STEPS
-    if spent[function.node] > allowance.function or (is_dear and spent[allowance] > allowance.file):
+    ledger, tally, node = run.state(_Ledger), run.tally, function.node
+    key = node.lineno if function.scope.file is run.file else node
+    is_dear = _length(function) > _TRIVIAL_STEPS or tally.is_over(key, 0)
+    if tally.is_over(key, allowance.function) or (
+        is_dear and tally.is_over(allowance, allowance.file)
+    ):
         return skip()
     first, last, was_spent = run.steps, entry.last_step, entry.spent
     entry.last_step = min(last, first + allowance.each)
@@ -168,5 +169,5 @@ def follow(
             entry.spent = False
             run.escape(function, *call.args, *call.keywords.values())
         if (cost := run.steps - first) > _TRIVIAL_STEPS:
-            spent[function.node] += cost
-            spent[allowance] += 0 if ledger.open[allowance] else cost
+            tally.spend(key, cost)
+            tally.spend(allowance, 0 if ledger.open[allowance] else cost)

@@ -16,6 +16,7 @@ from torchlint.analysis.scopes import LazyScope
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import MISSING, Const, Member, Unknown, Value
 from torchlint.syntax import bindings
+from torchlint.syntax.parse import ParsedFile
 
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
@@ -28,8 +29,11 @@ class Class(Static):
     __slots__ = ()
     name: str
     mro: tuple[Class, ...]
-    # It may have attributes that are not known.
-    is_open: bool
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it may have attributes that are not known."""
+        raise NotImplementedError
 
     def own(self, run: Run, name: str) -> Value:
         """The attribute that this class itself defines, or `MISSING`."""
@@ -93,14 +97,15 @@ class _Members(dict[Class, dict[str, Member]]):
 class ClassValue(Class):
     """A class statement. Its body is evaluated name by name."""
 
-    __slots__ = ("body", "generated", "is_open", "mro", "name", "node", "unknown_bases")
+    __slots__ = ("_node", "body", "generated", "is_decorated", "mro", "name", "unknown_bases")
 
     def __init__(self, run: Run, node: ast.ClassDef, bases: Sequence[Value]) -> None:
-        self.node = node
+        self._node = node
         self.name = node.name
         self.body = LazyScope(run.frame.file, run.frame.enclosing(), node)
         self.unknown_bases = [base for base in bases if not isinstance(base, Class)]
-        self.is_open = bool(self.unknown_bases) or _is_broken(run, node)
+        # By a decorator of unknown effect.
+        self.is_decorated = False
         self.mro = (self, *_linearise([base for base in bases if isinstance(base, Class)]))
         # Methods that a decorator such as `dataclass` adds.
         self.generated: dict[str, Value] = {}
@@ -109,8 +114,19 @@ class ClassValue(Class):
         return f"<class {self.name}>"
 
     @property
+    def node(self) -> ast.ClassDef:
+        """Taking it counts as reading all the methods."""
+        self.body.file.source.note(self._node)
+        return self._node
+
+    @property
+    def is_open(self) -> bool:
+        is_open = bool(self.unknown_bases) or self.is_decorated
+        return is_open or self.body.file.ask(_is_broken, self.name)
+
+    @property
     def site(self) -> Site:
-        return Site(self.body.file.source, self.node)
+        return Site(self.body.file.source, self._node)
 
     def is_static(self) -> bool:
         return self.body.enclosing().parent is None
@@ -133,7 +149,7 @@ class ClassValue(Class):
         if self not in known:
             written = {
                 name: statement.value
-                for name, (statement, *_) in bindings.bindings(self.node).items()
+                for name, (statement, *_) in bindings.bindings(self._node).items()
                 if isinstance(statement, ast.Assign)
             }
             values = {node.value for node in written.values() if isinstance(node, ast.Constant)}
@@ -167,7 +183,7 @@ class ClassValue(Class):
 class NativeClass(External, Class):
     """A model of a class. Give `attributes` only if it lists all that the real one adds."""
 
-    __slots__ = ("attributes", "is_open", "members", "mro")
+    __slots__ = ("_is_open", "attributes", "members", "mro")
 
     def __init__(
         self, name: str, *bases: NativeClass, attributes: Iterable[str] | None = None
@@ -175,9 +191,13 @@ class NativeClass(External, Class):
         super().__init__(name)
         self.mro = (self, *_linearise(bases))
         self.members: dict[str, Value] = {}
-        self.is_open = attributes is None
+        self._is_open = attributes is None
         self.attributes = frozenset(attributes or ())
         LIBRARY.values[name] = self
+
+    @property
+    def is_open(self) -> bool:
+        return self._is_open
 
     def method(self, *names: str) -> Callable[[H], H]:
         """Registers a model of these methods, which takes `call`, `self` and the arguments."""
@@ -209,10 +229,19 @@ class NativeClass(External, Class):
         return run.library.builtin_is_instance(type, cls)
 
 
-def _is_broken(run: Run, node: ast.ClassDef) -> bool:
+def _is_broken(file: ParsedFile, name: str) -> bool:
     """A line that does not parse may define or set any attribute."""
-    inside = bindings.statements(node.body, nested=True)
-    return bool(run.frame.file.problems) and any(map(bindings.is_broken, inside))
+    return bool(file.problems) and name in _broken_classes(file.tree)
+
+
+@bindings.per_node
+def _broken_classes(tree: ast.Module) -> set[str]:
+    return {
+        node.name
+        for node in bindings.statements(tree.body, nested=True)
+        if isinstance(node, ast.ClassDef)
+        and any(map(bindings.is_broken, bindings.statements(node.body, nested=True)))
+    }
 
 
 def _linearise(bases: Sequence[Class]) -> list[Class]:

@@ -26,9 +26,9 @@ _MOST_GUARDED_STATEMENTS = 3
 
 
 def _block(run: Run, body: Sequence[ast.stmt]) -> bool:
-    # A function counts as visited when it is called, not when it is defined.
+    # A function counts as reached when it is called, not when it is defined.
     if body and not isinstance(body[0], FunctionNode):
-        run.visited.add(body[0])
+        run.reach(body[0])
     return run.execute(body)
 
 

@@ -25,7 +25,7 @@ def decorate(run: Run, definition: Definition, value: Value) -> Value:
         if not any(isinstance(option, Unknown | Const) for option in options(result)):
             value = result
         elif isinstance(value, ClassValue):
-            value.is_open = True
+            value.is_decorated = True
         else:
             value = Decorated(value)
     return value

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,31 +20,52 @@ from torchlint.analysis.functions import Function, annotated, undecorated
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, NativeFunction
 from torchlint.analysis.paths import PathEnded
+from torchlint.analysis.progress import Progress
 from torchlint.analysis.project import Finder
 from torchlint.analysis.run import Entry, Observers, Run
 from torchlint.analysis.scopes import Frame, LazyScope
 from torchlint.analysis.statements import EXECUTORS
 from torchlint.analysis.values import MISSING, Const, Entity, Unknown, Value, is_number
 from torchlint.syntax import bindings
-from torchlint.syntax.bindings import FunctionNode, per_node
+from torchlint.syntax.bindings import Definition, FunctionNode, per_node
 from torchlint.syntax.parse import ParsedFile
+
+Part = Callable[[Run], None]
 
 
 def start(
-    file: ParsedFile, finder: Finder, observers: Observers, options: Mapping[str, Any]
+    file: ParsedFile,
+    finder: Finder,
+    observers: Observers,
+    options: Mapping[str, Any],
+    progress: Progress | None = None,
 ) -> Run:
     finder.read[file.source.path] = file
     evaluators = OBSERVING_NAMES if NameRead in observers else EVALUATORS
-    return Run(file, finder, observers, evaluators, EXECUTORS, options)
+    return Run(file, finder, observers, evaluators, EXECUTORS, options, progress or Progress())
 
 
-def run_file(run: Run) -> None:
+def parts(file: ParsedFile) -> list[Part]:
+    """The top level, each definition there, and the end. Each is for an interpreter of its own."""
+    definitions = [partial(_run_outermost, node) for node in _users_first(file.top_level)]
+    return [_run_top_level, *definitions, lambda run: run.emit(FileFinished())]
+
+
+def _users_first(scope: ast.Module | Definition) -> Iterator[Definition]:
+    """Users tend to come after what they use, and running them first may cover it."""
+    return reversed(bindings.definitions(scope))
+
+
+def _run_top_level(run: Run) -> None:
     with entry(run, "module", MODULE_STEPS):
         run.frame.slots["__name__"] = Const("__main__")
-        if run.execute(run.file.tree.body):
+        if run.execute(run.file.top_level.body):
             _run_idle_models(run)
-    _run_definitions(run, module_scope(run, run.file.source.path))
-    run.emit(FileFinished())
+
+
+def _run_outermost(node: Definition, run: Run) -> None:
+    run.file.source.note(node)
+    _run_definition(run, module_scope(run, run.file.source.path), node)
 
 
 def _run_idle_models(run: Run) -> None:
@@ -53,7 +75,7 @@ def _run_idle_models(run: Run) -> None:
             forward = value.cls.find(run, "forward")
             if isinstance(forward, Function) and forward.scope.file is run.file:
                 node = forward.node
-                if node not in run.visited and not isinstance(node, ast.Lambda):
+                if not isinstance(node, ast.Lambda) and not run.tally.has_reached(node):
                     with _after_constructor(run, value, node):
                         enter(run, forward, value)
 
@@ -82,17 +104,19 @@ def entry(run: Run, kind: Literal["module", "function", "method"], steps: int) -
 
 
 def _run_definitions(run: Run, scope: LazyScope) -> None:
-    definitions = bindings.definitions(scope.node)
-    # Users tend to come after what they use, and running them first may cover it.
-    for node in reversed(definitions):
-        if isinstance(node, ast.ClassDef):
-            _run_class(run, scope, node)
-        elif not isinstance(scope.node, ast.ClassDef) and not _is_covered(run, node):
-            with entry(run, "function", steps_for(FUNCTION_STEPS, node)):
-                enter(run, undecorated(run, scope, node))
-    for node in definitions:
-        if not isinstance(node, ast.ClassDef) and bindings.definitions(node):
-            _run_definitions(run, LazyScope(scope.file, scope.enclosing(), node))
+    for node in _users_first(scope.node):
+        _run_definition(run, scope, node)
+
+
+def _run_definition(run: Run, scope: LazyScope, node: Definition) -> None:
+    if isinstance(node, ast.ClassDef):
+        _run_class(run, scope, node)
+        return
+    if not isinstance(scope.node, ast.ClassDef) and not _is_covered(run, node):
+        with entry(run, "function", steps_for(FUNCTION_STEPS, node)):
+            enter(run, undecorated(run, scope, node))
+    if bindings.definitions(node):
+        _run_definitions(run, LazyScope(scope.file, scope.enclosing(), node))
 
 
 def _run_class(run: Run, scope: LazyScope, node: ast.ClassDef) -> None:
@@ -125,7 +149,7 @@ def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode
         instance = build(run, cls)
         for prepare in LIBRARY.instance_preparations:
             prepare(run, instance)
-        source = "".join(cls.body.file.source.lines[cls.node.lineno : cls.node.end_lineno])
+        source = cls.body.file.source.segment(cls.node)
         inherited = cls.find(run, "forward")
         if isinstance(inherited, Function) and (node := _calling_back(run, inherited, methods)):
             with _after_constructor(run, instance, node):
@@ -265,7 +289,7 @@ def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
 
 def _is_covered(run: Run, node: FunctionNode) -> bool:
     """Whether calls have already run every branch of a function."""
-    return node in run.visited and run.visited.issuperset(_branch_heads(node))
+    return run.tally.has_reached(node) and all(map(run.tally.has_reached, _branch_heads(node)))
 
 
 @per_node

@@ -30,11 +30,12 @@ if TYPE_CHECKING:
 class Function(Static):
     """`home` is the class body that it is written in, which `super()` needs."""
 
-    __slots__ = ("defaults", "home", "is_generator", "node", "scope")
+    __slots__ = ("_node", "defaults", "home", "is_generator", "name", "scope")
 
     def __init__(self, run: Run, node: FunctionNode | ast.Lambda) -> None:
         frame = run.frame
-        self.node = node
+        self._node = node
+        self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
         self.scope: Scope = frame.enclosing()
         self.home: Scope | None = None
         if frame.lazy or frame.function:
@@ -48,16 +49,18 @@ class Function(Static):
         return f"<function {self.name}>"
 
     @property
-    def name(self) -> str:
-        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+    def node(self) -> FunctionNode | ast.Lambda:
+        """Taking it counts as reading the body."""
+        self.scope.file.source.note(self._node)
+        return self._node
 
     @property
     def signature(self) -> Signature:
-        return _signature(self.node)
+        return _signature(self._node)
 
     @property
     def site(self) -> Site:
-        return Site(self.scope.file.source, self.node)
+        return Site(self.scope.file.source, self._node)
 
     def is_static(self) -> bool:
         return self.scope.parent is None
@@ -147,7 +150,6 @@ class Function(Static):
         frame.forks = run.forks
         run.frame = frame
         run.depth += 1
-        run.visited.add(node)
         try:
             for parameter in _with_subscripted_annotation(node) if frame.caller else ():
                 given = frame.slots[parameter.arg]
@@ -157,6 +159,7 @@ class Function(Static):
             if isinstance(node, ast.Lambda):
                 run.steps += 1
                 return run.evaluate(node.body)
+            run.reach(node)
             if self._yields(node):
                 frame.yielded = ListValue(kind=GeneratorType)
             frame.returns = Exits(run)
@@ -175,7 +178,7 @@ class Function(Static):
 
     def _yields(self, node: FunctionNode) -> bool:
         if self.is_generator is None:
-            lines = self.scope.file.source.lines[node.lineno - 1 : node.end_lineno]
+            lines = self.scope.file.source.rows(node.lineno, node.end_lineno or node.lineno)
             self.is_generator = "yield" in "".join(lines) and bindings.yields(node)
         return self.is_generator
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,14 +35,11 @@ class ModuleValue(Value):
     def scope(self, run: Run) -> LazyScope | None:
         if self._scope is None and (self.path.suffix == ".py" or self.path in run.finder.read):
             file = run.finder.load(self.path)
-            self._scope = LazyScope(file, None, file.tree)
+            self._scope = LazyScope(file, None, file.top_level)
         return self._scope
 
     def submodule(self, run: Run, name: str) -> ModuleValue | None:
-        if self.path.suffix == ".py" and self.path.name != "__init__.py":
-            return None
-        folder = self.path.parent if self.path.suffix == ".py" else self.path
-        path = run.finder.module(folder, name)
+        path = run.finder.submodule(self.path, name)
         return None if path is None else run.importer.module(path)
 
     def member(self, run: Run, name: str) -> Value:
@@ -67,7 +63,7 @@ class Importer:
         self._run = run
         self._finder = finder
         self._modules: dict[Path, ModuleValue] = {}
-        self._found: dict[tuple[Path, str, int], Value] = {}
+        self._found: dict[tuple[ParsedFile, str, int], Value] = {}
 
     def module(self, path: Path) -> ModuleValue:
         if path not in self._modules:
@@ -111,32 +107,15 @@ class Importer:
         return MISSING
 
     def _find(self, file: ParsedFile, dotted: str, level: int) -> Value:
-        key = (file.source.path, dotted, level)
+        key = (file, dotted, level)
         if key not in self._found:
-            self._found[key] = self._search(file, dotted.split(".") if dotted else [], level)
+            if (path := self._finder.locate(file, dotted, level)) is not None:
+                self._found[key] = self.module(path)
+            elif level:
+                self._found[key] = Unknown("its module was not found")
+            else:
+                self._found[key] = LIBRARY.resolve(dotted)
         return self._found[key]
-
-    def _search(self, file: ParsedFile, parts: list[str], level: int) -> Value:
-        if level:
-            folders = file.source.path.parents
-            if level > len(folders):
-                return Unknown()
-            found = self._descend(self._finder.package(folders[level - 1]), parts)
-            return found or Unknown("its module was not found")
-        top = parts[0]
-        if top not in LIBRARY.packages and top not in sys.stdlib_module_names:
-            for candidate in self._finder.candidates(file, top):
-                found = self._descend(candidate, parts[1:])
-                # A bare folder that shares an installed package's name does not hide it.
-                if found and (found.path.suffix == ".py" or not LIBRARY.describes(top)):
-                    return found
-        return LIBRARY.resolve(".".join(parts))
-
-    def _descend(self, path: Path, parts: list[str]) -> ModuleValue | None:
-        module: ModuleValue | None = self.module(path)
-        for part in parts:
-            module = module and module.submodule(self._run, part)
-        return module
 
 
 class Imported(Value):

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import ast
 import os
+import sys
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from torchlint.analysis.library import LIBRARY
 from torchlint.syntax.bindings import per_node, statements
 from torchlint.syntax.parse import ParsedFile, parse_file
 
@@ -64,18 +66,57 @@ class Finder:
         self.probed: dict[Path, bool] = {}
         self._configured = tuple(roots)
         self._roots: dict[Path, list[Path]] = {}
+        self._located: dict[tuple[Path, str, int], Path | None] = {}
 
     def load(self, path: Path) -> ParsedFile:
         if path not in self.read:
             self.read[path] = self.project.load(path)
         return self.read[path]
 
+    def is_current(self, edited: Path) -> bool:
+        """Whether all that it has found still holds, apart from the content of one file."""
+        project = self.project
+        return all(
+            path == edited or project.load(path) is file for path, file in self.read.items()
+        ) and all(project.exists(path) == existed for path, existed in self.probed.items())
+
+    def locate(self, importer: ParsedFile, dotted: str, level: int) -> Path | None:
+        """The project's module that an import names."""
+        key = (importer.source.path, dotted, level)
+        if key not in self._located:
+            self._located[key] = self._search(importer, dotted.split(".") if dotted else [], level)
+        return self._located[key]
+
+    def submodule(self, module: Path, name: str) -> Path | None:
+        if module.suffix != ".py":
+            return self._module(module, name)
+        return self._module(module.parent, name) if module.name == "__init__.py" else None
+
+    def _search(self, importer: ParsedFile, parts: list[str], level: int) -> Path | None:
+        if level:
+            folders = importer.source.path.parents
+            is_inside = level <= len(folders)
+            return self._descend(self._package(folders[level - 1]), parts) if is_inside else None
+        top = parts[0]
+        if top not in LIBRARY.packages and top not in sys.stdlib_module_names:
+            for candidate in self._candidates(importer, top):
+                found = self._descend(candidate, parts[1:])
+                # A bare folder that shares an installed package's name does not hide it.
+                if found and (found.suffix == ".py" or not LIBRARY.describes(top)):
+                    return found
+        return None
+
+    def _descend(self, module: Path | None, parts: list[str]) -> Path | None:
+        for part in parts:
+            module = module and self.submodule(module, part)
+        return module
+
     def _exists(self, path: Path) -> bool:
         if path not in self.probed:
             self.probed[path] = self.project.exists(path)
         return self.probed[path]
 
-    def module(self, folder: Path, name: str) -> Path | None:
+    def _module(self, folder: Path, name: str) -> Path | None:
         """The module's file, or its folder if it is a namespace package."""
         is_folder = self._exists(folder / name)
         if is_folder and self._exists(folder / name / "__init__.py"):
@@ -84,16 +125,16 @@ class Finder:
             return folder / f"{name}.py"
         return folder / name if is_folder else None
 
-    def package(self, folder: Path) -> Path:
+    def _package(self, folder: Path) -> Path:
         return folder / "__init__.py" if self._exists(folder / "__init__.py") else folder
 
-    def candidates(self, importer: ParsedFile, name: str) -> Iterator[Path]:
+    def _candidates(self, importer: ParsedFile, name: str) -> Iterator[Path]:
         """What a top-level name may be, in the order that Python would likely look."""
         path = importer.source.path
         if path not in self._roots:
             self._roots[path] = list(dict.fromkeys(self._find_roots(importer)))
         for root in self._roots[path]:
-            found = self.module(root, name)
+            found = self._module(root, name)
             if found is not None and found != path:
                 yield found
 
@@ -104,8 +145,8 @@ class Finder:
             top = top.parent
         yield top
         yield from self._configured
-        if "sys.path" in importer.source.text:
-            for added in _added_to_path(importer.tree):
+        if importer.source.mentions("sys.path"):
+            for added in _added_to_path(importer.top_level):
                 yield from (
                     Path(os.path.normpath(base / added)) for base in (folder, folder.parent)
                 )

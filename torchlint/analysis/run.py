@@ -1,4 +1,4 @@
-"""The state of the interpreter while it checks one file, and what every part of it can do."""
+"""The state of the interpreter while it runs one part of a file, and what all its code can do."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from torchlint.analysis.heap import Belief, Heap
 from torchlint.analysis.imports import Imported, Importer
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.paths import PathEnded, fork
+from torchlint.analysis.progress import Progress, Tally
 from torchlint.analysis.project import Finder
 from torchlint.analysis.reuse import Reuse
 from torchlint.analysis.scopes import Frame, Scope
@@ -67,6 +68,13 @@ class Alternative(NamedTuple):
     options: int
 
 
+def _kept(memory: dict[object, Any], make: Callable[[], T]) -> T:
+    if make not in memory:
+        memory[make] = make()
+    result: T = memory[make]
+    return result
+
+
 class Run:
     def __init__(
         self,
@@ -76,6 +84,7 @@ class Run:
         evaluators: Evaluators,
         executors: Executors,
         options: Mapping[str, Any],
+        progress: Progress,
     ) -> None:
         self.file = file
         self.finder = finder
@@ -105,8 +114,7 @@ class Run:
         self.catchers: list[Catcher] = []
         # The undecided `if` statements that lead here, with the condition of the arm taken.
         self.branches: list[tuple[Site, Truth]] = []
-        # Function nodes and first statements of branches, to tell what no call has reached.
-        self.visited: set[ast.AST] = set()
+        self.tally = Tally(progress)
         self._derived: dict[object, Unknown] = {}
         self._states: dict[object, Any] = {}
 
@@ -150,17 +158,20 @@ class Run:
     def scratch(self, make: Callable[[], T]) -> T:
         """Memory for one entry point, shared by all its paths. `make` is also its key."""
         self.reuse.spoil()
-        if make not in self.entry.scratch:
-            self.entry.scratch[make] = make()
-        result: T = self.entry.scratch[make]
-        return result
+        return _kept(self.entry.scratch, make)
 
     def state(self, make: Callable[[], T]) -> T:
-        """Memory for the whole file that no result depends on. `make` is also its key."""
-        if make not in self._states:
-            self._states[make] = make()
-        result: T = self._states[make]
-        return result
+        """Memory for this part of the file that no result depends on. `make` is also its key."""
+        return _kept(self._states, make)
+
+    def shared(self, make: Callable[[], T]) -> T:
+        """Like `state`, for the whole file. A part that uses it runs again after every edit."""
+        return _kept(self.tally.shared(), make)
+
+    def reach(self, node: ast.stmt) -> None:
+        """Notes that a function has been called, or that the statement of a branch has run."""
+        if self.frame.file is self.file:
+            self.tally.reach(node)
 
     def within_budget(self, grace: int = 0) -> bool:
         if self.steps < self.entry.last_step + grace:

@@ -157,15 +157,13 @@ class LazyScope(Scope):
             return True
         if isinstance(self.node, bindings.FunctionNode):
             return False
-        mentions = self.file.source.mentions
-        if mentions("global ") and name in bindings.declared_global(self.file.tree):
-            return False
-        return not mentions("exec(") and isinstance(statement, ast.Assign | ast.AnnAssign)
+        is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+        return is_assignment and not self.file.ask(_may_be_rebound, name)
 
     def _is_filled_later(self, run: Run, name: str, value: Entity) -> bool:
         if isinstance(value, ListValue | DictValue) and value.truth(run) is False:
             return True
-        return name in bindings.mutated_names(self.file.tree)
+        return self.file.ask(_is_mutated, name)
 
     def evaluate(self, run: Run, statement: ast.stmt, name: str) -> Value:
         """Runs one of this scope's statements, and gives what it binds to `name`."""
@@ -189,6 +187,16 @@ class LazyScope(Scope):
                 # The rest of the module, which does not run, may do anything with it.
                 run.escape(value)
             return value
+
+
+def _may_be_rebound(file: ParsedFile, name: str) -> bool:
+    mentions = file.source.mentions
+    is_global = mentions("global ") and name in bindings.declared_global(file.tree)
+    return is_global or mentions("exec(")
+
+
+def _is_mutated(file: ParsedFile, name: str) -> bool:
+    return name in bindings.mutated_names(file.tree)
 
 
 @bindings.per_node

@@ -12,6 +12,7 @@ from torchlint.checks import all_rules
 from torchlint.engine.analyse import Analysis, Request, analyse
 from torchlint.engine.catalogue import PROBLEMS
 from torchlint.engine.settings import Settings
+from torchlint.engine.shapes import Watch
 from torchlint.engine.suppression import suppress
 from torchlint.findings import Finding
 from torchlint.syntax.parse import ParsedFile
@@ -22,13 +23,15 @@ def check_file(
     parsed: ParsedFile,
     settings: Settings,
     observers: Sequence[tuple[type[Event], Observer]] = (),
+    shapes: Watch = (),
+    earlier: Analysis | None = None,
 ) -> Analysis:
     """The findings to show for a file, in order, with what they depend on."""
     path = parsed.source.path
     enabled = settings.enabled_for(path)
     rules = [rule for name, rule in all_rules().items() if name in enabled]
-    request = Request(rules, settings.torch_version, settings.src, observers)
-    analysis = analyse(project, parsed, request)
+    request = Request(rules, settings.torch_version, settings.src, observers, shapes)
+    analysis = analyse(project, parsed, request, earlier)
     problems = [
         Finding(problem.code, PROBLEMS[problem.code], problem.message, path, problem.span)
         for problem in parsed.problems

@@ -51,13 +51,13 @@ class Checker:
     def _check(self, parsed: ParsedFile, settings: Settings) -> FileResults:
         path = parsed.source.path
         analysis = check_file(self._project, parsed, settings)
-        read = {path: parsed, **analysis.read}
+        read = {path: parsed, **analysis.finder.read}
         results = tuple(in_context(parsed, finding) for finding in analysis.findings)
         checked = FileResults(path, settings, results, tuple(map(str, read)))
         # Any other problem may be the machine's, and gone next time.
         is_lasting = all(p.code == "syntax-error" for file in read.values() for p in file.problems)
         if self._cache and is_lasting:
-            self._cache.put(checked, analysis.probed)
+            self._cache.put(checked, analysis.finder.probed)
         return checked
 
 

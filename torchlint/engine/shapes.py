@@ -1,14 +1,12 @@
 """What each assignment in a file holds, for `torchlint shapes`, hovers and inlay hints.
 
-recorder = ShapeRecorder()
-analyse(project, file, Request(rules, observers=recorder.observers))
-recorder.assignments()
+analyse(project, file, Request(rules, shapes=ASSIGNMENTS)).shapes
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -17,7 +15,7 @@ from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.events import Event, NameAssigned, NameRead, ParameterBound
 from torchlint.analysis.run import Observer, Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import Unknown, Value
+from torchlint.analysis.values import Const, Unknown, Value
 from torchlint.pytorch.tensor import NDARRAY, Tensor
 from torchlint.syntax.source import Node, Position, Span
 
@@ -76,62 +74,68 @@ class _Seen(NamedTuple):
     reason: str | None
 
 
-class _Places:
-    """What was seen at some nodes of the checked file."""
+class Sighting(NamedTuple):
+    """What one part of a file saw at one place. `by_program` means from the top level."""
 
-    def __init__(self) -> None:
-        self._sites: dict[Node, Site] = {}
-        # By node, and by whether the program itself led there, not just an entry point.
-        self._seen: dict[tuple[Node, bool], dict[_Seen, None]] = {}
+    span: Span
+    name: str
+    by_program: bool
+    seen: tuple[_Seen, ...]
 
-    def record(self, run: Run, node: Node, value: Value) -> None:
-        if run.frame.file is not run.file:
-            return
+    def moved(self, row: Callable[[int], int]) -> Sighting:
+        start, end = self.span.start, self.span.end
+        if row(start.row) == start.row:
+            return self
+        span = Span(Position(row(start.row), start.column), Position(row(end.row), end.column))
+        return self._replace(span=span)
+
+
+class _Places(dict[tuple[Node, bool], dict[_Seen, None]]):
+    pass
+
+
+def _record(run: Run, node: Node, value: Value) -> None:
+    """Values that surely are not tensors are left out."""
+    if run.frame.file is run.file and type(value) is not Const:
         for option in options(run.resolve(value)):
             if (seen := _observe(run.resolve(option))) is not None:
-                if node not in self._sites:
-                    self._sites[node] = Site(run.file.source, node)
-                self._seen.setdefault((node, run.entry.kind == "module"), {})[seen] = None
-
-    def summary(self) -> list[Assignment]:
-        found = []
-        for node, site in self._sites.items():
-            by_program = list(self._seen.get((node, True), ()))
-            alone = list(self._seen.get((node, False), ()))
-            found.append(_summarise(site, max(by_program, alone, key=_informativeness)))
-        return sorted(found, key=lambda item: (item.span.cell or 0, item.span.start))
+                run.state(_Places).setdefault((node, run.entry.kind == "module"), {})[seen] = None
 
 
-class ShapeRecorder:
-    """Observes one analysis of one file. Values that surely are not tensors are left out."""
+def _record_read(event: NameRead, run: Run) -> None:
+    if type(event.value) in (Tensor, Unknown, Choice):
+        _record(run, event.node, event.value)
 
-    def __init__(self) -> None:
-        self._assigned = _Places()
-        self._used = _Places()
 
-    @property
-    def observers(self) -> Sequence[tuple[type[Event], Observer]]:
-        return [(NameAssigned, lambda e, run: self._assigned.record(run, e.target, e.value))]
+Watch = tuple[tuple[type[Event], Observer], ...]
+ASSIGNMENTS: Watch = ((NameAssigned, lambda event, run: _record(run, event.target, event.value)),)
+# The parameters, and every name that is read, which costs more.
+USES: Watch = (
+    (NameRead, _record_read),
+    (ParameterBound, lambda event, run: _record(run, event.node, event.value)),
+)
 
-    @property
-    def use_observers(self) -> Sequence[tuple[type[Event], Observer]]:
-        """Needed for `uses` alone. They see every name that is read, so they cost more."""
-        return [
-            (NameRead, self._record_read),
-            (ParameterBound, lambda e, run: self._used.record(run, e.node, e.value)),
-        ]
 
-    def _record_read(self, event: NameRead, run: Run) -> None:
-        if type(event.value) in (Tensor, Unknown, Choice):
-            self._used.record(run, event.node, event.value)
+def sightings(run: Run) -> list[Sighting]:
+    """What a watch has seen in a part that has run."""
+    found = []
+    for (node, by_program), seen in run.state(_Places).items():
+        site = Site(run.file.source, node)
+        span, name = site.span, site.text
+        if isinstance(node, ast.arg):
+            name, start = node.arg, span.start
+            span = Span(start, Position(start.row, start.column + len(name)), span.cell)
+        found.append(Sighting(span, name, by_program, tuple(seen)))
+    return found
 
-    def assignments(self) -> list[Assignment]:
-        """In the order of the file."""
-        return self._assigned.summary()
 
-    def uses(self) -> list[Assignment]:
-        """The parameters, and the names that are read, in the order of the file."""
-        return self._used.summary()
+def summarise(sightings: Iterable[Sighting]) -> list[Assignment]:
+    by_place: dict[tuple[int, int, int], list[Sighting]] = {}
+    for sighting in sightings:
+        span = sighting.span
+        place = (span.cell or 0, span.start.row, span.start.column)
+        by_place.setdefault(place, []).append(sighting)
+    return [_assignment(by_place[place]) for place in sorted(by_place)]
 
 
 def dimension(size: sizes.Size) -> Dimension:
@@ -162,7 +166,10 @@ def _informativeness(seen: Sequence[_Seen]) -> tuple[bool, bool, bool]:
     return has_shape, any(one.is_tensor for one in seen), bool(seen)
 
 
-def _summarise(site: Site, seen: Sequence[_Seen]) -> Assignment:
+def _assignment(here: Sequence[Sighting]) -> Assignment:
+    by_program = [one for each in here if each.by_program for one in each.seen]
+    alone = [one for each in here if not each.by_program for one in each.seen]
+    seen = max(by_program, alone, key=_informativeness)
     types = [one.type for one in seen]
     variants = tuple(dict.fromkeys(kind for kind in types if kind.shape is not None))
     shapes = [kind.shape for kind in types if kind.shape is not None]
@@ -174,13 +181,9 @@ def _summarise(site: Site, seen: Sequence[_Seen]) -> Assignment:
         reason = next((one.reason for one in seen if one.reason), None)
         if len(shapes) == len(types):
             reason = "its rank differs from one time to the next"
-    span, name = site.span, site.text
-    if isinstance(site.node, ast.arg):
-        name = site.node.arg
-        span = Span(span.start, Position(span.start.row, span.start.column + len(name)), span.cell)
     return Assignment(
-        span,
-        name,
+        here[0].span,
+        here[0].name,
         TensorType(shape, _agreed(t.dtype for t in types), _agreed(t.device for t in types)),
         variants[:_MOST_VARIANTS],
         any(one.is_tensor for one in seen),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -121,7 +121,7 @@ def _trace(
     file: ParsedFile,
     expression: ParsedFile,
     inputs: Sequence[TensorType],
-    options: dict[str, object],
+    options: Mapping[str, object],
 ) -> Table:
     reason = None
     # First as an importer sees the file, then with the names that only a script has.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,8 +30,26 @@ class ParsedFile:
     """The tree holds whatever could be parsed, at its place in `source.text`."""
 
     source: Source
-    tree: ast.Module
+    # The tree, for a reader that does not look inside functions.
+    top_level: ast.Module
     problems: tuple[Problem, ...] = ()
+
+    @property
+    def tree(self) -> ast.Module:
+        """Taking it counts as reading the whole file."""
+        self.source.note()
+        return self.top_level
+
+    def ask(self, test: Callable[[ParsedFile, str], bool], name: str) -> bool:
+        """Tests the whole file, yet counts as reading only the answer."""
+        reading, self.source.reading = self.source.reading, None
+        try:
+            answer = test(self, name)
+        finally:
+            self.source.reading = reading
+        if reading is not None:
+            reading.answers[test, name] = answer
+        return answer
 
 
 def parse_file(path: Path) -> ParsedFile:

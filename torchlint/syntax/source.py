@@ -5,10 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
+
+from torchlint.syntax.reading import Reading
 
 Node = ast.expr | ast.stmt | ast.alias | ast.arg | ast.keyword
 
@@ -45,28 +48,68 @@ class Cell:
     first_row: int
 
 
-@dataclass(frozen=True, eq=False)
 class Source:
     """A file's text. For a notebook, that is its code cells, one after the other.
 
     Its lines end with LF, whatever they end with in the file.
     """
 
-    path: Path
-    text: str
-    cells: tuple[Cell, ...] = ()
+    def __init__(self, path: Path, text: str, cells: tuple[Cell, ...] = ()) -> None:
+        self.path = path
+        self.cells = cells
+        self.reading: Reading | None = None
+        self._text = text
+        self._found: dict[str | re.Pattern[str], bool] = {}
 
-    @cached_property
+    @contextmanager
+    def watched(self) -> Iterator[Reading]:
+        """Notes what is read meanwhile. Taking `text` or `lines` counts as reading all."""
+        self.reading = Reading()
+        try:
+            yield self.reading
+        finally:
+            self.reading = None
+
+    def note(self, node: Node | None = None) -> None:
+        """Notes that a node is being read, or else the whole file."""
+        if (reading := self.reading) is not None:
+            if node is None:
+                reading.is_whole = True
+            else:
+                reading.rows.add((node.lineno, node.end_lineno or node.lineno))
+
+    @property
+    def text(self) -> str:
+        self.note()
+        return self._text
+
+    @property
     def lines(self) -> list[str]:
-        return split_lines(self.text)
+        self.note()
+        return self._lines
 
     @cached_property
-    def mentions(self) -> Callable[[str], bool]:
-        """Tells whether the text holds some words, and searches for each only once."""
-        return cache(self.text.__contains__)
+    def _lines(self) -> list[str]:
+        return split_lines(self._text)
+
+    def mentions(self, wanted: str | re.Pattern[str]) -> bool:
+        """Whether the text holds some words or a pattern. Each is searched for only once."""
+        found = self._found.get(wanted)
+        if found is None:
+            text = self._text
+            found = wanted in text if isinstance(wanted, str) else bool(wanted.search(text))
+            self._found[wanted] = found
+        if (reading := self.reading) is not None:
+            reading.searches[wanted] = found
+        return found
+
+    def rows(self, first: int, last: int) -> list[str]:
+        if (reading := self.reading) is not None:
+            reading.rows.add((first, last))
+        return self._lines[first - 1 : last]
 
     def line(self, row: int) -> str:
-        return self.lines[row - 1] if 0 < row <= len(self.lines) else ""
+        return "".join(self.rows(row, row)) if row > 0 else ""
 
     def row_at(self, cell: int | None, row: int) -> int:
         """The row of `text` for one that a user sees, or 0 if there is no such cell."""
@@ -113,6 +156,6 @@ class Source:
         if node.lineno == node.end_lineno and (line := self.line(node.lineno)).isascii():
             return line[node.col_offset : node.end_col_offset]
         start, end = self.extent(node)
-        lines = self.lines[start.row - 1 : end.row] or [""]
+        lines = self.rows(start.row, end.row) or [""]
         lines[-1] = lines[-1][: end.column - 1]
         return "".join(lines)[start.column - 1 :]

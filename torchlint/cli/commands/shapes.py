@@ -14,7 +14,7 @@ from torchlint.cli.terminal import Paint, complain, note, printable
 from torchlint.engine.analyse import Request, analyse
 from torchlint.engine.files import absolute, shown
 from torchlint.engine.settings import Resolver, Settings
-from torchlint.engine.shapes import Assignment, ShapeRecorder, TensorType
+from torchlint.engine.shapes import ASSIGNMENTS, Assignment, TensorType
 from torchlint.engine.shapes_table import Count, Row, TableError, parse_input, tabulate
 from torchlint.syntax.parse import ParsedFile
 from torchlint.syntax.source import Span
@@ -71,9 +71,8 @@ def _wrong_call(args: argparse.Namespace, path: Path) -> str | None:
 def _list_assignments(
     project: Project, file: ParsedFile, settings: Settings, args: argparse.Namespace
 ) -> int:
-    recorder = ShapeRecorder()
-    analyse(project, file, Request((), settings.torch_version, settings.src, recorder.observers))
-    tensors = [assignment for assignment in recorder.assignments() if assignment.is_tensor]
+    request = Request((), settings.torch_version, settings.src, shapes=ASSIGNMENTS)
+    tensors = [found for found in analyse(project, file, request).shapes if found.is_tensor]
     if args.output_format == "json":
         _print_json(
             {"row": t.span.start.row, "cell": t.span.cell, "name": t.name, **t.type._asdict()}

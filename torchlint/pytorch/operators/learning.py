@@ -50,7 +50,7 @@ PRESUMED_FROM: Fact[Node | None] = Fact(None)
 
 def expects_torch(run: Run) -> bool:
     """Whether an array of an unknown library must be torch's."""
-    return _knows_only_torch(run.frame.file.tree) or in_forward(run)
+    return _knows_only_torch(run.frame.file.top_level) or in_forward(run)
 
 
 @per_node

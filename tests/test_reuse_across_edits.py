@@ -1,0 +1,169 @@
+"""After an edit, an analysis that reuses parts of the earlier one equals one from scratch."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+from tests.kit.cases import read_cases, select
+from torchlint.analysis.events import NameAssigned
+from torchlint.analysis.project import Project
+from torchlint.engine.analyse import Request, analyse
+from torchlint.engine.shapes import ASSIGNMENTS
+from torchlint.syntax.parse import parse_text
+
+CASES = Path(__file__).parent / "cases"
+
+
+class Typist:
+    """`ran` names the file's functions that the latest analysis has entered."""
+
+    def __init__(self, path, text):
+        self.path, self.project, self.analysis = path, Project(), None
+        self.request = Request(
+            select(["all"]), observers=[(NameAssigned, self._note)], shapes=ASSIGNMENTS
+        )
+        self.write(text)
+
+    def _note(self, event, run):
+        if function := run.frame.function:
+            self.ran.add(function.name)
+
+    def write(self, text):
+        self.text, self.ran = text, set()
+        file = self.project.overlays[self.path] = parse_text(self.path, text)
+        self.analysis = analyse(self.project, file, self.request, self.analysis)
+        return self.analysis
+
+    def replace(self, old, new):
+        """Gives the rows of the findings, once they are shown to be right."""
+        assert self.text.count(old) == 1
+        analysis = self.write(self.text.replace(old, new))
+        ran = set(self.ran)
+        assert visible(analysis) == visible(self.from_scratch())
+        self.ran = ran
+        return [finding.span.start.row for finding in analysis.findings]
+
+    def from_scratch(self):
+        return analyse(self.project, self.analysis.file, self.request)
+
+
+def visible(analysis):
+    return analysis.findings, analysis.shapes
+
+
+def variants(text):
+    """With each function in turn emptied, which moves the rows below it or keeps them."""
+    lines = text.split("\n")
+    functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+    for number, function in enumerate(functions):
+        first, last = function.body[0].lineno, function.end_lineno
+        if first > function.lineno:
+            blank = [""] * (last - first) * (number % 2)
+            body = " " * function.body[0].col_offset + ("pass", "pass", "x = (")[number % 3]
+            yield "\n".join([*lines[: first - 1], body, *blank, *lines[last:]])
+
+
+@pytest.mark.parametrize(
+    "path", sorted(CASES.rglob("*.md")), ids=lambda path: str(path.relative_to(CASES))
+)
+def test_every_case_with_each_body_taken_out_and_put_back(path, tmp_path):
+    for number, case in enumerate(read_cases(path)):
+        folder = tmp_path / str(number)
+        for name, text in case.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+        for name, text in case.files.items():
+            if parse_text(folder / name, text).problems or "def " not in text:
+                continue
+            typist = Typist(folder / name, text)
+            whole = visible(typist.analysis)
+            for variant in variants(text):
+                assert visible(typist.write(variant)) == visible(typist.from_scratch()), variant
+                assert visible(typist.write(text)) == whole, variant
+
+
+PROGRAM = """import torch
+from torch import nn
+from sizes import WIDTH
+
+SIZES = [4, 4]
+
+
+def first():
+    a = torch.ones(2, 3)
+    return a
+
+
+def helper():
+    b = torch.ones(WIDTH)
+    return b
+
+
+def user():
+    c = nn.Linear(4, 2)(helper())
+    return c
+
+
+def last():
+    d = nn.Linear(4, 2)(torch.ones(SIZES[0]))
+    return d
+"""
+
+
+@pytest.fixture
+def typist(tmp_path):
+    (tmp_path / "sizes.py").write_text("WIDTH = 4\n")
+    return Typist(tmp_path / "main.py", PROGRAM)
+
+
+@pytest.mark.parametrize(
+    "new", ["return a + 1", "a = a + 1\n\n    return a", "return (", "return a\n    # note"]
+)
+def test_only_the_edited_function_runs_again(typist, new):
+    assert typist.replace("return a", new) == []
+    assert typist.ran == {"first"}
+
+
+def test_callers_run_again(typist):
+    assert typist.replace("ones(WIDTH)", "ones(5)") == [19]
+    assert typist.ran == {"helper", "user"}
+
+
+def test_a_function_runs_by_itself_once_no_call_covers_it(typist):
+    typist.replace("helper())", "torch.ones(4))")
+    assert typist.ran == {"helper", "user"}
+    typist.replace("return c", "return c + 1")
+    assert typist.ran == {"user"}
+
+
+def test_a_finding_is_kept_and_moves_with_its_line(typist):
+    typist.replace("ones(WIDTH)", "ones(5)")
+    assert typist.replace("return a", "return -a") == [19]
+    assert typist.ran == {"first"}
+    assert typist.replace("return -a", "\n    return a") == [20]
+
+
+def test_an_edit_that_changes_what_a_global_may_hold(typist):
+    assert typist.replace("[4, 4]", "[5, 4]") == [24]
+    assert typist.replace("return a", "SIZES[0] = 4") == []
+    assert typist.replace("SIZES[0] = 4", "return a") == [24]
+
+
+def test_a_change_to_an_imported_file(typist, tmp_path):
+    (tmp_path / "sizes.py").write_text("WIDTH = 5\n")
+    typist.project.forget(tmp_path / "sizes.py")
+    assert typist.replace("return a", "return -a") == [19]
+
+
+def test_an_import_that_finds_another_file(typist, tmp_path):
+    (tmp_path / "sizes").mkdir()
+    (tmp_path / "sizes" / "__init__.py").write_text("WIDTH = 5\n")
+    typist.project.forget(tmp_path / "sizes" / "__init__.py")
+    assert typist.replace("return a", "return -a") == [19]
+
+
+def test_a_change_of_rules(typist):
+    typist.replace("ones(WIDTH)", "ones(5)")
+    typist.request = Request(select(["training"]), shapes=ASSIGNMENTS)
+    assert typist.replace("return a", "return -a") == []

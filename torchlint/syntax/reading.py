@@ -1,0 +1,29 @@
+"""What a reader has seen of a file, to tell whether an edit can concern it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torchlint.syntax.parse import ParsedFile
+
+Rows = tuple[int, int]
+"""The first and the last."""
+Question = tuple[Callable[["ParsedFile", str], bool], str]
+"""A test of the whole file, and the name that it is asked about."""
+
+
+@dataclass(slots=True)
+class Reading:
+    """Whatever lies outside the bodies of functions counts as seen anyway.
+
+    A search of the whole file is noted with its answer, since few edits change that.
+    """
+
+    rows: set[Rows] = field(default_factory=set)
+    searches: dict[str | re.Pattern[str], bool] = field(default_factory=dict)
+    answers: dict[Question, bool] = field(default_factory=dict)
+    is_whole: bool = False
