@@ -94,3 +94,7 @@ class Rule:
             return check
 
         return subscribe
+
+    def from_now_on(self, run: Run, event: type[Event], check: Check, *topics: str) -> None:
+        """Like `on`, for a frequent event that matters only after something rare has happened."""
+        run.subscribe(event, topics, check, self)

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.events import AttributeStored, ExternalCalled, ExternalUsed
+from torchlint.analysis.events import AttributeStored, ExternalCalled, ExternalUsed, KeywordGiven
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import NONE, TRUE
@@ -15,6 +15,7 @@ from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.version import is_at_least
 from torchlint.pytorch.vision import catalogue
+from torchlint.pytorch.vision.models import BuilderCalled
 from torchlint.syntax.bindings import bindings
 
 rule = Rule(
@@ -185,19 +186,10 @@ def implicit_dimension(event: ExternalCalled, run: Run) -> Iterator[Report]:
         )
 
 
-@rule.on(ExternalCalled)
-def old_arguments(event: ExternalCalled, run: Run) -> Iterator[Report] | None:
-    keywords = event.call.keywords
-    if event.name.startswith(catalogue.PACKAGE):
-        return _pretrained(event, run)
-    if "size_average" in keywords or "reduce" in keywords:
-        return _reduction(event, run)
-    return _verbose(event, run) if "verbose" in keywords else None
-
-
-def _pretrained(event: ExternalCalled, run: Run) -> Iterator[Report]:
-    name, call, node = catalogue.builder_named(event.name), event.call, event.call.site.node
-    if name is None or not isinstance(node, ast.Call) or not is_at_least(run, (1, 12)):
+@rule.on(BuilderCalled)
+def pretrained(event: BuilderCalled, run: Run) -> Iterator[Report]:
+    name, call, node = event.name, event.call, event.call.site.node
+    if not isinstance(node, ast.Call) or not is_at_least(run, (1, 12)):
         return
     legacy = catalogue.table()["legacy_weights"][name]
     given: list[tuple[str, ast.expr, Use]] = [
@@ -220,8 +212,9 @@ def _pretrained(event: ExternalCalled, run: Run) -> Iterator[Report]:
         )
 
 
-def _reduction(event: ExternalCalled, run: Run) -> Iterator[Report]:
-    call, name = event.call, event.name.lower()
+@rule.on(KeywordGiven, "size_average", "reduce")
+def old_reduction(event: KeywordGiven, run: Run) -> Iterator[Report]:
+    call, name = event.call, event.callee.lower()
     if not name.startswith("torch.nn.") or not name.endswith(("loss", "entropy", "logits", "_div")):
         return
     given = list(_keywords(run, call, "size_average", "reduce"))
@@ -241,9 +234,10 @@ def _reduction(event: ExternalCalled, run: Run) -> Iterator[Report]:
         )
 
 
-def _verbose(event: ExternalCalled, run: Run) -> Iterator[Report]:
+@rule.on(KeywordGiven, "verbose")
+def verbose(event: KeywordGiven, run: Run) -> Iterator[Report]:
     change = _changes.SCHEDULER_VERBOSE
-    if event.name in _changes.SCHEDULERS and change.deprecated and _is_current(run, change):
+    if event.callee in _changes.SCHEDULERS and change.deprecated and _is_current(run, change):
         for _, use in _keywords(run, event.call, change.name):
             message = f"a scheduler's `verbose` is deprecated since {release(change.deprecated)}"
             yield Report(use.site, message, help=f"remove it, and {change.advice}")

@@ -1,7 +1,7 @@
 import ast
 from collections.abc import Iterator
 
-from torchlint.analysis.events import AttributeRead, ExternalCalled, ExternalUsed
+from torchlint.analysis.events import AttributeRead, ExternalCalled, ExternalImported, ExternalUsed
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -78,11 +78,12 @@ def _report(run: Run, site: Site, change: Change, name: str) -> Iterator[Report]
         )
 
 
-@rule.on(ExternalUsed)
-def named(event: ExternalUsed, run: Run) -> Iterator[Report] | None:
+@rule.on(ExternalImported)
+@rule.on(ExternalUsed, *_REMOVED)
+def named(event: ExternalUsed | ExternalImported, run: Run) -> Iterator[Report] | None:
     name = event.name
     # Importing from a module that is gone names only what is imported.
-    while name not in _REMOVED and type(run.node) is ast.alias and "." in name:
+    while name not in _REMOVED and "." in name:
         name = name.rpartition(".")[0]
     return _report(run, run.here(), _REMOVED[name], name) if name in _REMOVED else None
 

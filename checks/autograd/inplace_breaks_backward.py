@@ -16,7 +16,7 @@ from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled, steps_run
 from torchlint.pytorch.autograd.graph import KEEP_OUTPUT, Step
 from torchlint.pytorch.autograd.overwrites import Overwrite, overwrites
-from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.events import OperationApplied, TensorOverwritten
 from torchlint.pytorch.modules import is_module, known_parameters
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.pytorch.training.optimizers import OptimizerStepped, owners_of
@@ -112,11 +112,10 @@ def _changes(run: Run, tensor: Tensor) -> Iterator[Overwrite]:
         tensor = producer.inputs[0]
 
 
-@rule.on(OperationApplied)
-def applied(event: OperationApplied, run: Run) -> list[Report] | None:
+@rule.on(TensorOverwritten)
+def applied(event: TensorOverwritten, run: Run) -> list[Report] | None:
     """A `forward` is there to be differentiated, whether or not this file does so."""
-    if not event.in_place or not isinstance(target := event.result, Tensor):
-        return None
+    target = event.tensor
     *earlier, change = overwrites(run, target) or (None,)
     if change is None or change.site is not event.call.site or not _is_recorded(change):
         return None

@@ -8,7 +8,7 @@ from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Edit, Fix, Severity
 from torchlint.pytorch.autograd.graph import is_born_a_leaf
 from torchlint.pytorch.autograd.overwrites import Overwrite, overwrites
-from torchlint.pytorch.events import OperationApplied
+from torchlint.pytorch.events import TensorOverwritten
 from torchlint.pytorch.module_parts import AnyParameter
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 from torchlint.syntax.bindings import statements
@@ -54,11 +54,9 @@ rule = Rule(
 _READS_GRADIENT = re.compile(r"\.grad\b")
 
 
-@rule.on(OperationApplied)
-def applied(event: OperationApplied, run: Run) -> list[Report] | None:
-    if not event.in_place or not isinstance(target := event.result, Tensor):
-        return None
-    site = event.call.site
+@rule.on(TensorOverwritten)
+def applied(event: TensorOverwritten, run: Run) -> list[Report] | None:
+    target, site = event.tensor, event.call.site
     *earlier, change = overwrites(run, target) or (None,)
     if change is None or change.site is not site or change.name == "detach":
         return None

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from torchlint.analysis.choices import options
-from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
+from torchlint.analysis.events import AttributeRead, ExternalCalled, UnknownMethodCalled
 from torchlint.analysis.run import Run
 from torchlint.checks._paths import assumptions, tests_in
 from torchlint.checks.rule import Note, Report, Reports, Rule
@@ -186,8 +186,10 @@ def given_to_torch(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Rep
     return None
 
 
-rule.on(ExternalCalled)(given_to_torch)
-rule.on(UnknownMethodCalled, *_TAKE_A_TENSOR)(given_to_torch)
+@rule.on(AttributeRead, "saved_tensors", "saved_variables")
+def follow_calls(event: AttributeRead, run: Run) -> None:
+    rule.from_now_on(run, ExternalCalled, given_to_torch)
+    rule.from_now_on(run, UnknownMethodCalled, given_to_torch, *_TAKE_A_TENSOR)
 
 
 def _takes_only_tensors(event: ExternalCalled | UnknownMethodCalled) -> bool:

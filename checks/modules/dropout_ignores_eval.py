@@ -5,6 +5,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.events import ExternalCalled
 from torchlint.analysis.facts import Fact, has_escaped
+from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.scopes import Frame
 from torchlint.analysis.values import MISSING, TRUE, Const, Unknown, Value
@@ -55,6 +56,7 @@ rule = Rule(
 )
 
 _FUNCTIONS = [f"torch.nn.functional.dropout{suffix}" for suffix in ("", "1d", "2d", "3d")]
+_DROPOUT = layer("_DropoutNd")
 _DEFAULT_RATE = Const(0.5)
 _MODE_SET = Fact(False)
 
@@ -142,9 +144,13 @@ def attention(event: ExternalCalled, run: Run) -> Iterator[Report]:
 
 
 @rule.on(ModuleCalled)
-def fresh_layer(event: ModuleCalled, run: Run) -> Iterator[Report]:
-    dropout, call = event.called.module, event.called.call
-    if layer("_DropoutNd") not in dropout.cls.mro or has_escaped(dropout) or not dropout.origin:
+def called(event: ModuleCalled, run: Run) -> Iterator[Report] | None:
+    module = event.called.module
+    return _fresh_layer(run, module, event.called.call) if _DROPOUT in module.cls.mro else None
+
+
+def _fresh_layer(run: Run, dropout: Instance, call: Call) -> Iterator[Report]:
+    if has_escaped(dropout) or not dropout.origin:
         return
     forward = _unguarded_forward(run, call, dropout.attribute(run, "p"))
     if forward is None or dropout.born < forward.born or dropout.slots.get("training") != TRUE:

@@ -90,8 +90,8 @@ def failed(event: OperationFailed, run: Run) -> Iterator[Report]:
 def combined(event: OperationApplied, run: Run) -> Iterator[Report]:
     """The other tensor's device is not known, but the model is moved, and its input with it."""
     strays = [tensor for tensor in event.inputs if tensor.device == CPU and tensor.trailing]
-    others = [tensor for tensor in event.inputs if tensor.device != CPU]
-    if not (strays and others) or branches_on_device(run):
+    others = strays and [tensor for tensor in event.inputs if tensor.device != CPU]
+    if not others or branches_on_device(run):
         return
     plain = plain_attribute(run, strays[0])
     if plain is None or not _is_moved(run, plain.module):

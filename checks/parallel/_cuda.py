@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from torchlint.analysis.calls import Call
-from torchlint.analysis.events import ExternalCalled, UnknownMethodCalled
+from torchlint.analysis.events import ExternalCalled, KeywordGiven, UnknownMethodCalled
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Value
 from torchlint.checks.rule import Reports, Rule
@@ -23,22 +23,26 @@ _NEED_A_CONTEXT = frozenset(
 def on_cuda_use(rule: Rule, check: Callable[[Call, Run], Reports]) -> None:
     """Subscribes a check to the calls that use a GPU, on machines that have one."""
 
-    def called(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Reports:
-        name, call = event.name, event.call
-        if name in ("cuda", "torch.Tensor.cuda") or name in _NEED_A_CONTEXT:
-            return check(call, run)
-        if name in ("to", "torch.Tensor.to"):
-            is_cuda = any(map(_is_cuda, (*call.args[:2], call.keywords.get("device", NONE))))
-        else:
-            is_cuda = "device" in call.keywords and name.startswith("torch.")
-            is_cuda = is_cuda and _is_cuda(call.keywords["device"])
+    def always(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Reports:
+        return check(event.call, run)
+
+    def sent(event: ExternalCalled | UnknownMethodCalled, run: Run) -> Reports:
+        call = event.call
+        is_cuda = any(map(_is_cuda, (*call.args[:2], call.keywords.get("device", NONE))))
         return check(call, run) if is_cuda else None
+
+    def placed(event: KeywordGiven, run: Run) -> Reports:
+        is_cuda = event.callee.startswith("torch.") and _is_cuda(event.call.keywords["device"])
+        return check(event.call, run) if is_cuda else None
 
     def moving(event: ModuleMoving, run: Run) -> Reports:
         return check(event.call, run) if "cuda" in event.device.kinds else None
 
-    rule.on(ExternalCalled)(called)
-    rule.on(UnknownMethodCalled, "cuda", "to")(called)
+    rule.on(ExternalCalled, "torch.Tensor.cuda", *_NEED_A_CONTEXT)(always)
+    rule.on(UnknownMethodCalled, "cuda")(always)
+    rule.on(ExternalCalled, "torch.Tensor.to")(sent)
+    rule.on(UnknownMethodCalled, "to")(sent)
+    rule.on(KeywordGiven, "device")(placed)
     rule.on(ModuleMoving)(moving)
 
 

@@ -12,7 +12,7 @@ from torchlint.pytorch.data.datasets import ITERABLE_DATASET
 from torchlint.pytorch.data.samplers import RANDOM_SAMPLER, SEQUENTIAL_SAMPLER
 from torchlint.pytorch.events import ModuleCalled
 from torchlint.pytorch.grad_mode import grad_enabled
-from torchlint.pytorch.parallel.wrappers import DISTRIBUTED, wrapper_class
+from torchlint.pytorch.parallel.wrappers import DISTRIBUTED
 
 rule = Rule(
     __name__,
@@ -74,8 +74,12 @@ class _Fed(dict[Pass, Instance]):
 
 @rule.on(ModuleCalled)
 def called(event: ModuleCalled, run: Run) -> None:
-    wrapper, passes = event.called.module, open_passes(run)
-    if passes and wrapper_class(wrapper) is DISTRIBUTED and grad_enabled(run) is not False:
+    wrapper = event.called.module
+    if (
+        DISTRIBUTED in wrapper.cls.mro
+        and (passes := open_passes(run))
+        and grad_enabled(run) is not False
+    ):
         run.scratch(_Fed)[passes[-1]] = wrapper
 
 

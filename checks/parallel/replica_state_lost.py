@@ -105,9 +105,9 @@ def stored(event: AttributeStored, run: Run) -> Iterator[Report]:
             )
         else:
             _LOST.set(run, module, (*kept, _Lost(name, run.here(), replicas.wrapper)))
+            rule.from_now_on(run, AttributeRead, read, name)
 
 
-@rule.on(AttributeRead)
 def read(event: AttributeRead, run: Run) -> list[Report] | None:
     for module in options(event.owner):
         if isinstance(module, Instance) and _LOST in module.slots and not running_replicas(run):

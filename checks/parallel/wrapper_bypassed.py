@@ -95,13 +95,13 @@ def wrapped(event: Constructed, run: Run) -> None:
     wrapper = event.instance
     if is_parallel(wrapper) and wrapper.origin is not None:
         run.state(_Built).add(wrapper)
+        rule.from_now_on(run, ModuleCalled, called)
         model = unwrapped(run, wrapper)
         for _, part in walk(run, model) if is_module(model) else (("", model),):
             if isinstance(part, Entity):
                 _INSIDE.set(run, part, wrapper)
 
 
-@rule.on(ModuleCalled)
 def called(event: ModuleCalled, run: Run) -> None:
     module = event.called.module
     if _INSIDE in module.slots and _is_training(run, module):

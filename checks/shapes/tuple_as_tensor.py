@@ -67,23 +67,27 @@ def report_argument(event: OperationFailed, run: Run) -> Iterator[Report]:
 
 
 @rule.on(AttributeRead, *_TENSOR_ATTRIBUTES)
-def report_attribute(event: AttributeRead, run: Run) -> Iterator[Report]:
+def report_attribute(event: AttributeRead, run: Run) -> Iterator[Report] | None:
     owner = event.owner
+    if isinstance(owner, TupleValue):
+        return _of_tuple(run, owner, event.name)
+    return _of_list(run, owner, event.name) if type(owner) is ListValue else None
+
+
+def _of_tuple(run: Run, owner: TupleValue, attribute: str) -> Iterator[Report]:
     # A named tuple of the project may have methods of its own.
     is_plain = isinstance(owner, Outputs) or (type(owner) is TupleValue and not owner.fields)
     is_plain = is_plain and not _is_one_possible_result(run)
-    if is_plain and holds_tensors(owner) and event.name not in owner.fields:
+    if is_plain and holds_tensors(owner) and attribute not in owner.fields:
         site = run.here()
         name = site.at(getattr(site.node, "value", site.node)).text
-        message = f"`{name}` is a tuple, which has no `{event.name}`"
+        message = f"`{name}` is a tuple, which has no `{attribute}`"
         yield _report(site, message, owner, "AttributeError")
 
 
-@rule.on(AttributeRead, *_TENSOR_ATTRIBUTES.difference(dir(list)))
-def report_list(event: AttributeRead, run: Run) -> Iterator[Report]:
+def _of_list(run: Run, owner: ListValue, attribute: str) -> Iterator[Report]:
     """A loader turns an item's tuple into a list, even a tuple of one tensor."""
-    owner = event.owner
-    if type(owner) is not ListValue or owner.kind is not list or _is_one_possible_result(run):
+    if owner.kind is not list or hasattr(list, attribute) or _is_one_possible_result(run):
         return
     content = owner.content(run)
     if content.complete and holds_tensors(TupleValue(content.values)):
@@ -91,7 +95,7 @@ def report_list(event: AttributeRead, run: Run) -> Iterator[Report]:
         name = site.at(getattr(site.node, "value", site.node)).text
         yield Report(
             site,
-            f"`{name}` is a list of tensors, which has no `{event.name}`",
+            f"`{name}` is a list of tensors, which has no `{attribute}`",
             help="take a tensor out of it, or join them with `torch.stack`",
             raises="AttributeError",
         )

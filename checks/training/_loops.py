@@ -70,11 +70,10 @@ class Recorder:
     """Subscribes a rule to all that `Activity` holds."""
 
     def __init__(self, rule: Rule) -> None:
+        self._rule = rule
         rule.on(BackwardCalled)(self._backward)
         rule.on(OptimizerStepped)(self._step)
         rule.on(GradientsZeroed)(self._clear)
-        rule.on(CallUnfollowed)(self._unfollowed)
-        rule.on(UnknownMethodCalled)(self._unknown_method)
         rule.on(AttributeStored, "grad")(self._store)
         rule.on(ExternalCalled, "torch._foreach_zero_")(self._store)
         rule.on(AttributeRead, *_GRADIENTS, "step", "zero_grad", "zero_", "fill_", "mul_")(
@@ -89,8 +88,16 @@ class Recorder:
         return found
 
     def _started(self, run: Run) -> Iterator[tuple[Loop, Activity]]:
+        if not run.loops:
+            return
+        if self not in run.entry.scratch:
+            self._rule.from_now_on(run, CallUnfollowed, self._unfollowed)
+            self._rule.from_now_on(run, UnknownMethodCalled, self._unknown_method)
+        activities = run.scratch(self)
         for loop in run.loops:
-            yield loop, run.scratch(self).setdefault(loop, Activity())
+            if loop not in activities:
+                activities[loop] = Activity()
+            yield loop, activities[loop]
 
     def _watched(self, run: Run) -> list[Activity]:
         """Only loops that train are watched. Their next pass shows what came before that."""
@@ -115,12 +122,17 @@ class Recorder:
             activity.clears.append(_action(run, event.target, event.call, loop))
 
     def _unfollowed(self, event: CallUnfollowed, run: Run) -> None:
-        for activity in self._watched(run):
-            for argument in (*event.call.args, *event.call.keywords.values()):
-                activity.handed_out.update(options(argument))
-                if not isinstance(argument, Instance):
-                    activity.handed_out.update(argument.references())
-            activity.may_clear_by_hand |= bool(_CLEARING.search(event.call.callee.text))
+        if not (watched := self._watched(run)):
+            return
+        given: list[Value] = []
+        for argument in (*event.call.args, *event.call.keywords.values()):
+            given += options(argument)
+            if not isinstance(argument, Instance):
+                given += argument.references()
+        may_clear = bool(_CLEARING.search(event.call.callee.text))
+        for activity in watched:
+            activity.handed_out.update(given)
+            activity.may_clear_by_hand |= may_clear
 
     def _unknown_method(self, event: UnknownMethodCalled, run: Run) -> None:
         if event.name not in ("step", "zero_grad") and _UPDATING.search(event.name):

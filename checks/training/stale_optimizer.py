@@ -158,6 +158,7 @@ def _note(run: Run, owner: Value, old: Value, layer: Value, site: Site) -> None:
         change = _Change(optimizer, site, layer, fresh, is_used, may_be_over or run.entry.spent)
         run.scratch(_Changes).append(change)
         run.state(_Added).setdefault(layer, []).append(change)
+        rule.from_now_on(run, ModuleCalled, note_use)
         earlier = (c for each in _LAST_CHANGES.possible(run, optimizer) for c in each)
         _LAST_CHANGES.set(run, optimizer, (*dict.fromkeys(earlier), change))
 
@@ -171,7 +172,6 @@ def _holds(run: Run, optimizer: Instance, owner: Value, old: Value) -> bool:
     return any(each is old or contains(run, each, owner) for each in owners_of(run, optimizer))
 
 
-@rule.on(ModuleCalled)
 def note_use(event: ModuleCalled, run: Run) -> None:
     for change in run.state(_Added).get(event.called.module, ()):
         change.is_used |= grad_enabled(run) is not False

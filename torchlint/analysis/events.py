@@ -39,11 +39,24 @@ class ExternalUsed(Named):
 
 
 @dataclass(slots=True)
+class ExternalImported(Named):
+    """An import statement names it. The packages around it have no event of their own."""
+
+
+@dataclass(slots=True)
 class ExternalCalled(Named):
     """A function, class or method of an installed package was called, by its canonical name."""
 
     call: Call
     result: Value
+
+
+@dataclass(slots=True)
+class KeywordGiven(Named):
+    """A call of `callee`, in an installed package, had a keyword argument of this name."""
+
+    callee: str
+    call: Call
 
 
 @dataclass(slots=True)

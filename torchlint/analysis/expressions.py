@@ -86,7 +86,7 @@ def _attribute(run: Run, node: ast.Attribute) -> Value:
     owner = run.evaluate(node.value)
     run.node = node
     value = owner.attribute(run, node.attr)
-    if AttributeRead in run.observers:
+    if run.is_observed(AttributeRead, node.attr):
         run.emit(AttributeRead(node.attr, owner, value))
     return value
 

@@ -8,6 +8,7 @@ A model is a plain function. It takes the `Call`, then the real function's param
 
 from __future__ import annotations
 
+import ast
 import collections.abc
 import numbers
 from collections.abc import Callable, Iterable
@@ -17,7 +18,13 @@ from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from torchlint.analysis.calls import Call, Signature
-from torchlint.analysis.events import ExternalCalled, ExternalUsed, UnknownMethodCalled
+from torchlint.analysis.events import (
+    ExternalCalled,
+    ExternalImported,
+    ExternalUsed,
+    KeywordGiven,
+    UnknownMethodCalled,
+)
 from torchlint.analysis.values import Unknown, Value
 
 if TYPE_CHECKING:
@@ -113,7 +120,12 @@ class External(Value):
 
     def call(self, call: Call) -> Value:
         result = self.apply(call)
-        call.run.emit(ExternalCalled(self.name, call, result))
+        run = call.run
+        if run.is_observed(ExternalCalled, self.name):
+            run.emit(ExternalCalled(self.name, call, result))
+        for keyword in call.keywords:
+            if run.is_observed(KeywordGiven, keyword):
+                run.emit(KeywordGiven(keyword, self.name, call))
         return result
 
     def apply(self, call: Call) -> Value:
@@ -255,7 +267,10 @@ LIBRARY: Final = Library()
 
 def use(run: Run, name: str) -> Value:
     """The value of a dotted name that the code mentions."""
-    run.emit(ExternalUsed(name))
+    if run.is_observed(ExternalUsed, name):
+        run.emit(ExternalUsed(name))
+    if type(run.node) is ast.alias:
+        run.emit(ExternalImported(name))
     return LIBRARY.resolve(name)
 
 

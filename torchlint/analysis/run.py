@@ -155,6 +155,22 @@ class Run:
                 if answer := observer(event, self):
                     self.on_answer(owner, answer)
 
+    def is_observed(self, kind: type[Event], topic: str) -> bool:
+        """For events that are too frequent to build for nobody."""
+        by_topic = self.observers.get(kind)
+        return by_topic is not None and (topic in by_topic or None in by_topic)
+
+    def subscribe(
+        self, kind: type[Event], topics: Sequence[str], observer: Observer, owner: object
+    ) -> None:
+        """Adds an observer, once, for the rest of this run. Other runs share the old table."""
+        by_topic = dict(self.observers.get(kind, {}))
+        for topic in topics or {None, *by_topic}:
+            listeners = by_topic.get(topic) or self.observers.get(kind, {}).get(None, ())
+            if (observer, owner) not in listeners:
+                by_topic[topic] = (*listeners, (observer, owner))
+        self.observers = {**self.observers, kind: by_topic}
+
     def scratch(self, make: Callable[[], T]) -> T:
         """Memory for one entry point, shared by all its paths. `make` is also its key."""
         self.reuse.spoil()

@@ -28,6 +28,14 @@ class OperationApplied(Named):
 
 
 @dataclass(slots=True)
+class TensorOverwritten(Event):
+    """An operation in place has succeeded, or may have."""
+
+    tensor: Tensor
+    call: Call
+
+
+@dataclass(slots=True)
 class OperationFailed(Event):
     """A tensor operation raises. Its topic is the name of the rule that the failure is for."""
 

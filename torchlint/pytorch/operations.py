@@ -32,7 +32,7 @@ from torchlint.analysis.values import (
 from torchlint.pytorch.autocast import autocast_enabled
 from torchlint.pytorch.autograd.overwrites import record_overwrite
 from torchlint.pytorch.dtypes import COMPLEX, FLOATING, HALF, category
-from torchlint.pytorch.events import OperationApplied, OperationFailed
+from torchlint.pytorch.events import OperationApplied, OperationFailed, TensorOverwritten
 from torchlint.pytorch.failures import Failure, conflict, show
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.modules import running_layer
@@ -116,7 +116,10 @@ class Operation(NativeFunction):
         if in_place and inputs and inputs[0] is operands[0]:
             record_overwrite(run, call.site, self.short_name, inputs)
             result = _overwrite(run, inputs[0], result, self.short_name)
-        run.emit(OperationApplied(self.short_name, call, inputs, result, in_place))
+        if run.is_observed(OperationApplied, self.short_name):
+            run.emit(OperationApplied(self.short_name, call, inputs, result, in_place))
+        if in_place and isinstance(result, Tensor):
+            run.emit(TensorOverwritten(result, call))
         return result
 
     def _inplace_argument(self, call: Call) -> Value:

@@ -67,9 +67,10 @@ class WrapperIndexed(Event):
 
 def wrapper_class(value: Value) -> NativeClass | None:
     """Which of torch's wrappers this is, or derives from."""
-    if not isinstance(value, Instance):
-        return None
-    return next((cls for cls in _INNER if cls in value.cls.mro), None)
+    for cls in value.cls.mro if isinstance(value, Instance) else ():
+        if cls in _INNER:
+            return cls
+    return None
 
 
 def is_parallel(value: Value) -> TypeGuard[Instance]:

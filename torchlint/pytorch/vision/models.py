@@ -6,6 +6,7 @@ head or a stem can be read and replaced. Deeper blocks are stages.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, TupleValue, lift
-from torchlint.analysis.events import Constructed
+from torchlint.analysis.events import Constructed, Named
 from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, External, function
@@ -189,18 +190,37 @@ def pool(call: Call, input: Tensor) -> Value | None:
     )
 
 
+@dataclass(slots=True)
+class BuilderCalled(Named):
+    """A function such as `resnet18` or `detection.ssd300_vgg16` is called, by that name."""
+
+    call: Call
+
+
+class _Builder(External):
+    __slots__ = ("short_name",)
+
+    def __init__(self, short_name: str) -> None:
+        super().__init__(f"{PACKAGE}.{short_name}")
+        self.short_name = short_name
+
+    def apply(self, call: Call) -> Value:
+        call.run.emit(BuilderCalled(self.short_name, call))
+        is_modelled = self.short_name in table()["architectures"] and not call.more_args
+        return (_build(self.short_name, call) if is_modelled else None) or super().apply(call)
+
+    def truth(self, run: Run) -> bool:
+        return True
+
+
 def _register_on_demand(dotted: str) -> str | None:
     """There are hundreds of these names, and most files use none."""
     if not dotted.startswith(f"{PACKAGE}."):
         return None
-    name = builder_named(dotted)
-    if name in table()["architectures"]:
-
-        @function(f"{PACKAGE}.{name}")
-        def builder(call: Call, *args: Value, **options: Value) -> Value | None:
-            return _build(str(name), call)
-
-        return f"{PACKAGE}.{name}"
+    if (name := builder_named(dotted)) is not None:
+        builder = _Builder(name)
+        LIBRARY.values.setdefault(builder.name, builder)
+        return builder.name
     *_, weights, member, last = dotted.split(".")
     side = table()["crop_sizes"].get(weights, {}).get(member)
     if last != "transforms" or side is None:
