@@ -11,7 +11,6 @@ from torchlint.checks.autograd._passes import on_any_pass
 from torchlint.checks.rule import Note, Report, Rule
 from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
-from torchlint.pytorch.autograd.graph import graph_of
 from torchlint.pytorch.operators.conversions import Scalar
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 
@@ -152,7 +151,7 @@ def _hidden_cut(run: Run, event: BackwardCalled, loss: Tensor) -> Tensor | None:
         return _cut_prediction(loss)
     if _MADE_A_LEAF.certain(run, loss) and _comes_from_graph(cut := _cut_behind(loss)):
         return cut
-    graph = graph_of(run, loss)
+    graph = event.graph(run)
     if not graph.complete or event.gradient != NONE or not graph.leaves:
         return None
     cuts = [_cut_behind(leaf) if leaf.cls is not PARAMETER else None for leaf in graph.leaves]

@@ -75,11 +75,8 @@ class _Fed(dict[Pass, Instance]):
 @rule.on(ModuleCalled)
 def called(event: ModuleCalled, run: Run) -> None:
     wrapper = event.called.module
-    if (
-        DISTRIBUTED in wrapper.cls.mro
-        and (passes := open_passes(run))
-        and grad_enabled(run) is not False
-    ):
+    passes = open_passes(run) if DISTRIBUTED in wrapper.cls.mro else None
+    if passes and grad_enabled(run) is not False:
         run.scratch(_Fed)[passes[-1]] = wrapper
 
 

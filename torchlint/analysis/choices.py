@@ -105,6 +105,11 @@ class Choice(Value):
         return run.each(self, lambda value: value.length(run))
 
     def truth(self, run: Run) -> Truth:
+        match self.options:
+            case ((yes, first), (no, second)) if first is TRUE and second is FALSE:
+                # What `boolean` made.
+                if no is run.logic.negate(yes):
+                    return yes
         return run.logic.among((guard, value.truth(run)) for guard, value in self.options)
 
     def contains(self, run: Run, member: Value) -> Truth:
@@ -149,7 +154,7 @@ class Choice(Value):
 
 def options(value: Value) -> list[Value]:
     """Every value that this may be."""
-    return list(value.references()) if type(value) is Choice else [value]
+    return [option for _, option in value.options] if type(value) is Choice else [value]
 
 
 def boolean(run: Run, truth: Truth) -> Value:

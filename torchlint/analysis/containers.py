@@ -48,7 +48,7 @@ def _has(run: Run, items: Sequence[Value], member: Value) -> Truth:
     return run.logic.any(run.equal(member, item) for item in items[:MOST_ELEMENTS])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class TupleValue(Value):
     """`fields` names the items of a named tuple."""
 
@@ -107,7 +107,7 @@ class TupleValue(Value):
         return self.items
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Items(Value):
     """A list's content. If not `complete`, these are only some items that it may hold."""
 
@@ -273,7 +273,7 @@ def members(run: Run, iterable: Value) -> Items:
     return Items((elements.at(1),), False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Key:
     """The slot of one dictionary entry."""
 

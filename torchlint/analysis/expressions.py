@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torchlint.analysis import operators
@@ -173,26 +174,31 @@ def _unary(run: Run, node: ast.UnaryOp) -> Value:
 
 def _compare(run: Run, node: ast.Compare) -> Value:
     left = run.evaluate(node.left)
+    if len(node.ops) == 1:
+        right = run.evaluate(node.comparators[0])
+        run.node = node
+        return operators.compare(run, SYMBOLS[type(node.ops[0])], left, right)
     results = []
     for operator, operand in zip(node.ops, node.comparators, strict=True):
         right = run.evaluate(operand)
         run.node = node
         results.append(operators.compare(run, SYMBOLS[type(operator)], left, right))
         left = right
-    if len(results) == 1:
-        return results[0]
     return boolean(run, run.logic.all(result.truth(run) for result in results))
 
 
 def condition(run: Run, node: ast.expr) -> Truth:
     """Evaluates an expression for its truth alone."""
-    logic = run.logic
     if type(node) is ast.UnaryOp and type(node.op) is ast.Not:
-        return logic.negate(condition(run, node.operand))
-    if type(node) is not ast.BoolOp:
-        return run.evaluate(node).truth(run)
+        return run.logic.negate(condition(run, node.operand))
+    return _connected(run, node) if type(node) is ast.BoolOp else run.evaluate(node).truth(run)
+
+
+def _connected(run: Run, node: ast.BoolOp) -> Truth:
+    logic = run.logic
     goes_on_if = type(node.op) is ast.And
     parts: list[Truth] = []
+    reached: Truth = True
 
     def operand(value: ast.expr) -> Value:
         truth = condition(run, value)
@@ -202,11 +208,10 @@ def condition(run: Run, node: ast.expr) -> Truth:
         return NONE
 
     for value in node.values:
-        reached = logic.all(parts)
-        if reached is False:
+        either(run, reached, partial(operand, value), nothing)
+        if (reached := logic.all(parts)) is False:
             break
-        either(run, reached, lambda value=value: operand(value), nothing)  # type: ignore[misc]
-    return logic.all(parts) if goes_on_if else logic.negate(logic.all(parts))
+    return reached if goes_on_if else logic.negate(reached)
 
 
 def either(run: Run, truth: Truth, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:

@@ -33,9 +33,11 @@ class Fact(Generic[T]):
         self.default = default
 
     def set(self, run: Run, entity: Entity, content: T) -> None:
-        held = MISSING if content == self.default else Held(content)
-        if entity.slots.get(self, MISSING) != held:
-            run.heap.write(entity, self, held)
+        if content == self.default:
+            if self in entity.slots:
+                run.heap.write(entity, self, MISSING)
+        elif type(old := entity.slots.get(self)) is not Held or old.content != content:
+            run.heap.write(entity, self, Held(content))
 
     def possible(self, run: Run, entity: Entity) -> list[T]:
         """Its content on each path that leads here; empty if there are too many to tell."""
@@ -63,16 +65,23 @@ def has_escaped(entity: Entity) -> bool:
 
 def escape(run: Run, values: Iterable[Value]) -> None:
     """Notes that code which is not followed can reach these values."""
-    pending = [option for value in values if type(value) is not Const for option in options(value)]
+    pending: list[Value] = []
+    for value in values:
+        if type(value) is not Const:
+            pending += options(value)
+    if not pending:
+        return
     direct = [value for value in pending if isinstance(value, Entity)]
     seen: set[int] = set()
     while pending:
         value = pending.pop()
+        if type(value) is Const or value is ESCAPED:
+            continue
         if isinstance(value, Entity):
             if ESCAPED in value.slots:
                 continue
             run.heap.write(value, ESCAPED, ESCAPED)
-        elif type(value) is Const or id(value) in seen:
+        elif id(value) in seen:
             continue
         else:
             seen.add(id(value))

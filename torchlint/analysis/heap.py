@@ -6,12 +6,15 @@ A fork costs nothing, and a join costs what the branches wrote, however large th
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, TypeVar, TypeVarTuple
 
 from torchlint.analysis.values import MISSING, Entity, Value, tick
 
+T = TypeVar("T")
+A = TypeVarTuple("A")
 Changes = dict[Entity, dict[object, Value]]
 
 
@@ -46,13 +49,15 @@ class Escaped(Value):
 ESCAPED = Escaped()
 
 
-class Mark(NamedTuple):
+@dataclass(slots=True)
+class Mark:
     trail: int
     hidden: int
     time: int
 
 
-class Snapshot(NamedTuple):
+@dataclass(slots=True)
+class Snapshot:
     """What one path changed since a mark."""
 
     changes: Changes
@@ -71,6 +76,8 @@ class Heap:
         self._trail: list[tuple[Entity, object, Value]] = []
         # Stretches of time spent on other paths: what was born then does not exist on this one.
         self.hidden: list[tuple[int, int]] = []
+        self._derived: dict[object, Any] = {}
+        self._derived_after: object = None
 
     def write(self, entity: Entity, key: object, value: Value) -> None:
         slots = entity.slots
@@ -80,14 +87,27 @@ class Heap:
         else:
             slots[key] = value
 
+    def derived(self, compute: Callable[[*A], T], *args: *A) -> T:
+        """The result of a function that only reads the heap, kept until the heap changes."""
+        last_write = self._trail[-1] if self._trail else object()
+        if last_write is not self._derived_after:
+            self._derived, self._derived_after = {}, last_write
+        known, key = self._derived, (compute, args)
+        if key not in known:
+            known[key] = compute(*args)
+        result: T = known[key]
+        return result
+
     def mark(self) -> Mark:
         return Mark(len(self._trail), len(self.hidden), tick())
 
     def snapshot(self, mark: Mark) -> Snapshot:
         changes: Changes = {}
         for entity, key, _ in self._trail[mark.trail :]:
-            if entity.born:
-                changes.setdefault(entity, {})[key] = entity.slots.get(key, MISSING)
+            if entity in changes:
+                changes[entity][key] = entity.slots.get(key, MISSING)
+            elif entity.born:
+                changes[entity] = {key: entity.slots.get(key, MISSING)}
         return Snapshot(changes, self.hidden[mark.hidden :], tick())
 
     def overwritten(self, mark: Mark) -> Changes:

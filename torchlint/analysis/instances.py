@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.calls import Call
@@ -84,7 +85,10 @@ class Instance(Entity):
         stored = self.slots.get(name)
         if stored is None:
             return self._inherited(run, name, report=True)
-        return run.present(stored, lambda: self._inherited(run, name, report=False))
+        value = run.resolve(stored)
+        if type(value) is not Choice and value is not MISSING:
+            return value
+        return run.present(value, partial(self._inherited, run, name, report=False))
 
     def _inherited(self, run: Run, name: str, report: bool) -> Value:
         found = self.cls.find(run, name)
@@ -234,7 +238,7 @@ class _Namespace(Opaque):
             self.instance.forget_attributes(run)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Super(Value):
     """`super()` in a method of `after`."""
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import ast
 import collections.abc
 import numbers
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -74,9 +75,31 @@ class Model:
             if name in names
             and (kind := getattr(annotation, "__name__", annotation)) in LIBRARY.conversions
         ]
+        self._conversions_by_position = [
+            (self.signature.positional.index(name), convert)
+            for name, convert in self.conversions
+            if name in self.signature.positional
+        ]
+        self._arities = range(
+            len(self.required), sys.maxsize if self.signature.takes_args else code.co_argcount
+        )
 
     def apply(self, call: Call) -> Value | None:
         """None where the call is not one that the model knows."""
+        if call.keywords or call.more_args or call.more_keywords:
+            return self._apply_by_name(call)
+        args = [*call.args]
+        count = len(args)
+        if count not in self._arities:
+            return None
+        for position, convert in self._conversions_by_position:
+            if position < count:
+                if (converted := convert(call.run, args[position])) is None:
+                    return None
+                args[position] = converted
+        return self.handler(call, *args)
+
+    def _apply_by_name(self, call: Call) -> Value | None:
         bound = self.signature.bind(call)
         if bound is None or (call.more_args and self.signature.takes_args):
             return None
@@ -93,9 +116,6 @@ class Model:
                 if converted is None:
                     return None
                 named[name] = converted
-        if not call.keywords and call.is_complete:
-            # Then `named` is a run of leading parameters, and Python fills in the others.
-            return self.handler(call, *named.values(), *rest)
         leading = [named.pop(name) if name in named else self.defaults[name] for name in positional]
         return self.handler(call, *leading, *rest, **named, **extra)
 

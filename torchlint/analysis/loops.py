@@ -180,7 +180,7 @@ def _widen(run: Run, mark: Mark, everything: bool) -> None:
     for entity, slots in run.heap.overwritten(mark).items():
         for key, before in slots.items():
             now = entity.slots.get(key, MISSING)
-            if now is MISSING or now == before or _is_fact(now):
+            if now is MISSING or _is_fact(now) or now == before:
                 continue
             if everything or (before is not MISSING and _keeps_changing(before, now)):
                 widened = now.widen(before)
@@ -203,7 +203,7 @@ def _forget(run: Run, mark: Mark) -> None:
 
 
 def _is_fact(value: Value) -> bool:
-    return any(type(option) is Held for option in options(value))
+    return Held in map(type, options(value))
 
 
 def _keeps_changing(before: Value, now: Value) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator as python
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torchlint.analysis import sizes
@@ -59,6 +60,10 @@ class FloatResult(Unknown):
     __slots__ = ()
 
 
+def is_float(value: Value) -> bool:
+    return type(value) is FloatResult or (type(value) is Const and type(value.value) is float)
+
+
 def binary(run: Run, operator: str, left: Value, right: Value) -> Value:
     if type(left) is Const and type(right) is Const:
         return _fold(operator, left.value, right.value)
@@ -96,7 +101,7 @@ def _symbolic(run: Run, operator: str, left: Value, right: Value) -> Value:
 
 
 def _arithmetic(run: Run, operator: str, left: Value, right: Value) -> Value:
-    if any(type(v) is FloatResult or constant(v, float) is not None for v in (left, right)):
+    if is_float(left) or is_float(right):
         return FloatResult()
     a, b = left.size(), right.size()
     if a is None or b is None:
@@ -128,14 +133,12 @@ def compare(run: Run, operator: str, left: Value, right: Value) -> Value:
     )
 
 
-def _by_option(
-    run: Run, left: Value, right: Value, test: Callable[[Value, Value], Truth]
-) -> Truth | None:
+def _by_option(run: Run, left: Value, right: Value, test: Callable[[Value, Value], Truth]) -> Truth:
+    """For two values of which at least one is a choice."""
     if type(left) is Choice:
         return run.logic.among((guard, test(value, right)) for guard, value in left.options)
-    if type(right) is Choice:
-        return run.logic.among((guard, test(left, value)) for guard, value in right.options)
-    return None
+    assert type(right) is Choice
+    return run.logic.among((guard, test(left, value)) for guard, value in right.options)
 
 
 def _is_opaque(value: Value) -> bool:
@@ -147,8 +150,8 @@ def _subject(run: Run, value: Value) -> Unknown:
 
 
 def identical(run: Run, left: Value, right: Value) -> Truth:
-    if (truth := _by_option(run, left, right, lambda a, b: identical(run, a, b))) is not None:
-        return truth
+    if type(left) is Choice or type(right) is Choice:
+        return _by_option(run, left, right, partial(identical, run))
     if left == right:
         return True
     if _is_opaque(left) or _is_opaque(right):
@@ -160,8 +163,8 @@ def identical(run: Run, left: Value, right: Value) -> Truth:
 
 
 def equal(run: Run, left: Value, right: Value) -> Truth:
-    if (truth := _by_option(run, left, right, lambda a, b: equal(run, a, b))) is not None:
-        return truth
+    if type(left) is Choice or type(right) is Choice:
+        return _by_option(run, left, right, partial(equal, run))
     if type(left) is Const:
         if type(right) is Const:
             return bool(left.value == right.value)
@@ -204,9 +207,8 @@ def _undecided(run: Run, operator: str, left: Value, right: Value) -> Truth:
 
 
 def _ordered(run: Run, operator: str, left: Value, right: Value) -> Truth:
-    truth = _by_option(run, left, right, lambda a, b: _ordered(run, operator, a, b))
-    if truth is not None:
-        return truth
+    if type(left) is Choice or type(right) is Choice:
+        return _by_option(run, left, right, partial(_ordered, run, operator))
     if type(left) is Const and type(right) is Const:
         try:
             return bool(_ORDERINGS[operator](left.value, right.value))

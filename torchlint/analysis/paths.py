@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from torchlint.analysis.choices import join
 from torchlint.analysis.conditions import Condition, Truth
@@ -29,7 +30,8 @@ class PathEnded(Exception):
     """The expression being evaluated never gives a value: it raises or exits."""
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     guard: Truth
     state: Snapshot
     value: Value
@@ -143,7 +145,9 @@ def _meet(run: Run, mark: Mark, outcomes: Sequence[Outcome]) -> Value:
 
 def _keep_shared_beliefs(run: Run, outcomes: Sequence[Outcome]) -> None:
     assumed = run.logic.assumed
-    first, *others = (outcome.state.changes.get(assumed, _UNCHANGED) for outcome in outcomes)
-    for key, belief in first.items():
-        if all(other.get(key) == belief for other in others):
-            run.heap.write(assumed, key, belief)
+    shared = outcomes[0].state.changes.get(assumed, _UNCHANGED)
+    for outcome in outcomes[1:]:
+        other = outcome.state.changes.get(assumed, _UNCHANGED)
+        shared = {key: held for key, held in shared.items() if key in other and other[key] == held}
+    for key, belief in shared.items():
+        run.heap.write(assumed, key, belief)

@@ -62,16 +62,18 @@ class Polynomial:
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
+        self._hash: int | None = None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polynomial) and self.terms == other.terms
 
     def __add__(self, other: Size) -> Size:
-        if other == 0:
+        if isinstance(other, int) and not other:
             return self
         terms = dict(self.terms)
         for monomial, coefficient in _terms(other).items():
@@ -81,11 +83,11 @@ class Polynomial:
     __radd__ = __add__
 
     def __mul__(self, other: Size) -> Size:
-        if other == 1:
-            return self
+        if isinstance(other, int):
+            return self if other == 1 else _size({m: a * other for m, a in self.terms.items()})
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
-            for right, b in _terms(other).items():
+            for right, b in other.terms.items():
                 monomial = tuple(sorted(left + right, key=_order)) if right else left
                 if len(monomial) > _MOST_FACTORS:
                     return fresh()
@@ -203,7 +205,8 @@ def _terms(size: Size) -> dict[Monomial, int]:
 
 
 def _size(terms: dict[Monomial, int]) -> Size:
-    terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
+    if 0 in terms.values():
+        terms = {monomial: coefficient for monomial, coefficient in terms.items() if coefficient}
     if not any(terms):
         return terms.get((), 0)
     return Polynomial(terms) if len(terms) <= _MOST_TERMS else fresh()

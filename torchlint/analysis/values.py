@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, Final
 
@@ -103,7 +104,7 @@ class Value:
         return None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Elements:
     """What iteration gives: all the elements, or else a maker of one for each pass of a loop."""
 
@@ -203,7 +204,7 @@ FALSE: Final = Const(False)
 MOST_ELEMENTS: Final = 512
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Slice(Value):
     start: Value
     stop: Value
@@ -286,7 +287,7 @@ class Unknown(Entity):
         stored = self.slots.get(key)
         if stored is None:
             return run.resolve(self.child(key))
-        return run.present(stored, lambda: self.child(key))
+        return run.present(stored, partial(self.child, key))
 
     def attribute(self, run: Run, name: str) -> Value:
         hook = run.library.unknown_attributes.get(name)

@@ -17,6 +17,7 @@ from torchlint.pytorch.modules import (
     BUFFERS,
     HAS_UNSEEN_PARTS,
     MODULE,
+    OPTIONS,
     is_module,
     members,
     own_tensors,
@@ -38,14 +39,15 @@ def _tensors(run: Run, module: Instance) -> list[Tensor]:
 def move(call: Call, module: Entity, device: Device, method: str) -> None:
     run = call.run
     run.emit(ModuleMoving(module, device, method, call))
-    for _, part in walk(run, module) if is_module(module) else (("", module),):
+    MOVED_TO.set(run, module, device)
+    for _, part in walk(run, module) if is_module(module) else ():
         MOVED_TO.set(run, part, device)
         # A backbone of which nothing is known goes along, and another model may share it.
-        for _, member in members(run, part) if is_module(part) else ():
+        for _, member in members(run, part, OPTIONS):
             if type(member) is Unknown and not member.is_number:
                 MOVED_TO.set(run, member, device)
-    for tensor in _tensors(run, module) if is_module(module) else ():
-        tensor.update(run, device=device)
+        for _, tensor in own_tensors(run, part):
+            tensor.update(run, device=device)
 
 
 def cast(run: Run, module: Instance, dtype: str | None) -> None:

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, TypeGuard
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
-from torchlint.analysis.containers import DictValue, ListValue
+from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.effects import forget_effects
 from torchlint.analysis.facts import Fact
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.scopes import Frame
-from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Unknown, Value, constant
+from torchlint.analysis.values import NONE, TRUE, Const, Unknown, Value, constant
 from torchlint.pytorch.events import ForwardMissing, ModuleCalled, ModuleReturned
 from torchlint.pytorch.names import MODULE_CLASSES
 from torchlint.pytorch.tensor import PARAMETER, Tensor
@@ -33,6 +33,11 @@ BUFFERS: Fact[frozenset[str]] = Fact(frozenset())
 # It may have parameters or children besides those in its attributes.
 HAS_UNSEEN_PARTS = Fact(False)
 FORWARD_HOOKS: Fact[tuple[Value, ...]] = Fact(())
+
+_CONSTANTS: Final = frozenset({Const})
+# What most of a layer's attributes are.
+OPTIONS: Final = frozenset({Const, TupleValue})
+_NO_MODULES: Final = OPTIONS | {Tensor}
 
 _WITHOUT_FORWARD = ("ModuleList", "ModuleDict", "ParameterList", "ParameterDict")
 _CLASSES: dict[str, NativeClass] = {"Module": MODULE}
@@ -55,12 +60,15 @@ def is_module(value: Value) -> TypeGuard[Instance]:
     return isinstance(value, Instance) and MODULE in value.cls.mro
 
 
-def members(run: Run, module: Instance) -> list[tuple[str, Value]]:
-    """Its attributes, and its items if it is a container, on any path. Constants are left out."""
+def members(run: Run, module: Instance, without: Set[type] = _CONSTANTS) -> list[tuple[str, Value]]:
+    """Its attributes, and its items if it is a container, on any path.
+
+    Attributes that are plainly of a type in `without` are left out.
+    """
     found: list[tuple[str, Value]] = []
     for name, value in list(module.slots.items()):
         kind = type(value)
-        if kind is Const or type(name) is not str:
+        if kind in without or type(name) is not str:
             continue
         if kind is Instance or kind is Tensor:
             found.append((name, value))
@@ -74,7 +82,7 @@ def members(run: Run, module: Instance) -> list[tuple[str, Value]]:
 def _items(run: Run, children: Value) -> Iterator[tuple[str, Value]]:
     if isinstance(children, ListValue):
         for index, item in enumerate(children.content(run).values):
-            for option in options(run.resolve(item)):
+            for option in (item,) if type(item) is Instance else options(run.resolve(item)):
                 yield str(index), option
     elif isinstance(children, DictValue):
         keys = [constant(key, str) or "?" for key in children.entries(run)]
@@ -91,7 +99,7 @@ def walk(run: Run, module: Instance) -> Iterator[tuple[str, Instance]]:
         prefix, current = pending.pop()
         yield prefix, current
         children = []
-        for name, child in members(run, current):
+        for name, child in members(run, current, _NO_MODULES):
             if is_module(child) and child not in seen:
                 seen.add(child)
                 children.append((f"{prefix}.{name}" if prefix else name, child))
@@ -101,7 +109,7 @@ def walk(run: Run, module: Instance) -> Iterator[tuple[str, Instance]]:
 def own_tensors(run: Run, module: Instance) -> Iterator[tuple[str, Tensor]]:
     """The parameters and buffers of this module alone."""
     buffers = BUFFERS.possible(run, module)
-    for name, value in members(run, module):
+    for name, value in members(run, module, OPTIONS):
         if isinstance(value, Tensor) and (
             value.cls is PARAMETER or any(name in names for names in buffers)
         ):
@@ -121,7 +129,7 @@ def set_up(call: Call, module: Instance, /, **attributes: Value) -> Value:
     return NONE
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class ModuleCall:
     """`place` says where it is, if the user's code does not call it directly."""
 
@@ -179,15 +187,17 @@ def _run_forward(called: ModuleCall) -> Value:
     if FORWARD_HOOKS.certain(run, module) != ():
         call = call.with_args([Unknown("a hook may replace it") for _ in call.args])
     running = running_modules(run)
-    if any(outer.module is module for outer in running[-8:]) and running_layer(run):
+    if running_layer(run) and module in [outer.module for outer in running[-8:]]:
         return call.unfollowed()
     if not running and run.loops and _is_whole_model(run, module):
         for loop in run.loops:
             loop.is_routine = True
     running.append(called)
     try:
-        if "forward" in module.slots or module.cls.find(run, "forward") is not MISSING:
+        if "forward" in module.slots:
             result = module.attribute(run, "forward").call(call)
+        elif (forward := module.special(run, "forward")) is not None:
+            result = forward.call(call)
         else:
             if module.is_fully_known():
                 run.emit(ForwardMissing(called))
@@ -216,7 +226,7 @@ class _CallMethod(Value):
         return _BoundCall(instance) if isinstance(instance, Instance) else Unknown()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class _BoundCall(Value):
     module: Instance
 

@@ -10,8 +10,9 @@ Origin, gradient state and events are added here.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, TypeGuard
 
 from torchlint.analysis.calls import Call
@@ -100,8 +101,10 @@ class Operation(NativeFunction):
         result = self.model.apply(
             self._normalised(call) if call.keywords or call.more_args else call
         )
-        operands = [run.resolve(value) for value in (*call.args, *call.keywords.values())]
-        inputs = tuple(tensors_in(run, operands))
+        operands = list(map(run.resolve, call.args))
+        if call.keywords:
+            operands += map(run.resolve, call.keywords.values())
+        inputs = tensors_in(run, operands)
         if result is None:
             self._check_not_a_tuple(operands)
             if isinstance(out := call.keywords.get("out"), Tensor):
@@ -112,7 +115,7 @@ class Operation(NativeFunction):
         for output in (result,) if type(result) is Tensor else tensors_in(run, (result,)):
             if output.born > started and output.producer is None and output not in inputs:
                 self._finish(call, output, inputs, operands)
-        in_place = self.overwrites or self._inplace_argument(call) == TRUE
+        in_place = self.overwrites or self._is_asked_in_place(call)
         if in_place and inputs and inputs[0] is operands[0]:
             record_overwrite(run, call.site, self.short_name, inputs)
             result = _overwrite(run, inputs[0], result, self.short_name)
@@ -122,16 +125,16 @@ class Operation(NativeFunction):
             run.emit(TensorOverwritten(result, call))
         return result
 
-    def _inplace_argument(self, call: Call) -> Value:
+    def _is_asked_in_place(self, call: Call) -> bool:
         names = self.model.signature.positional
-        if "inplace" not in names:
-            return NONE
+        if "inplace" not in names or call.argument(names.index("inplace"), "inplace") != TRUE:
+            return False
         # Dropout at a rate of 0 writes nothing.
         if "p" in names and not constant(call.argument(1, "p", Const(0.5)), float):
-            return NONE
-        if "training" in names and call.argument(names.index("training"), "training") == FALSE:
-            return NONE
-        return call.argument(names.index("inplace"), "inplace")
+            return False
+        return (
+            "training" not in names or call.argument(names.index("training"), "training") != FALSE
+        )
 
     def _normalised(self, call: Call) -> Call:
         """With torch's own keywords for NumPy's, and unknown star arguments as one open list."""
@@ -142,7 +145,7 @@ class Operation(NativeFunction):
         if call.more_args and signature.takes_args and len(call.args) >= len(signature.positional):
             args = (*call.args, ListValue((Unknown(),), complete=False))
             return Call(call.run, call.site, args, keywords, False, call.more_keywords)
-        return Call(call.run, call.site, call.args, keywords, call.more_args, call.more_keywords)
+        return call if keywords is call.keywords else replace(call, keywords=keywords)
 
     def _check_not_a_tuple(self, operands: list[Value]) -> None:
         wanted = dict(self.model.conversions)
@@ -173,7 +176,8 @@ class Operation(NativeFunction):
             changes["dtype"] = None
         inherited = self.differentiable and bool(inputs) and state.requires_grad
         output.producer = Producer(self.short_name, inputs, changes.get("requires_grad", inherited))
-        output.initialise(**changes)
+        if changes:
+            output.initialise(**changes)
 
 
 def fail(call: Call, name: str, failure: Failure) -> Value:
@@ -205,13 +209,15 @@ def _tracks(run: Run, inputs: tuple[Tensor, ...], operands: list[Value]) -> bool
     enabled = grad_enabled(run)
     if enabled is False:
         return False
-    needs = [tensor.requires_grad for tensor in inputs]
+    needs = [tensor.state.requires_grad for tensor in inputs]
     if True in needs:
         return enabled
     return None if None in needs or any(_may_hide_tensor(run, v) for v in operands) else False
 
 
 def _may_hide_tensor(run: Run, value: Value) -> bool:
+    if type(value) is Tensor or type(value) is Const:
+        return False
     if isinstance(value, ListValue | TupleValue):
         known = value.elements(run).known
         return known is None or any(_may_hide_tensor(run, run.resolve(item)) for item in known)
@@ -258,16 +264,20 @@ def _check_fits(run: Run, target: Tensor, result: Tensor) -> None:
         )
 
 
-def tensors_in(run: Run, values: Iterable[Value]) -> Iterator[Tensor]:
+def tensors_in(run: Run, values: Iterable[Value]) -> tuple[Tensor, ...]:
     """The tensors among some values, and directly inside their lists and tuples."""
+    found: list[Tensor] = []
     for value in values:
+        if type(value) is Const:
+            continue
         if isinstance(value, Tensor):
-            yield value
+            found.append(value)
         elif isinstance(value, TupleValue):
-            yield from tensors_in(run, map(run.resolve, value.items))
+            found += tensors_in(run, map(run.resolve, value.items))
         elif isinstance(value, ListValue):
             held = map(run.resolve, value.content(run).values)
-            yield from (item for item in held if isinstance(item, Tensor))
+            found += [item for item in held if isinstance(item, Tensor)]
+    return tuple(found)
 
 
 def operation(
@@ -322,9 +332,14 @@ def _spellings(name: str) -> list[str]:
     return functions + [f"torch.Tensor.{form}" for form in forms if form in TENSOR_METHODS]
 
 
+@cache
+def _first_spelling(name: str) -> str:
+    return _spellings(name)[0]
+
+
 def apply(call: Call, name: str, /, *args: Value, **keywords: Value) -> Value:
     """Applies a registered operation, such as `F.linear`, at the place of `call`."""
-    model = LIBRARY.values.get(_spellings(name)[0])
+    model = LIBRARY.values.get(_first_spelling(name))
     inner = Call(call.run, call.site, args, keywords)
     return model.apply(inner) if isinstance(model, NativeFunction) else Unknown()
 

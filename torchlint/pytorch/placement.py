@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.values import Const
@@ -27,7 +28,7 @@ _LONGEST_ANCESTRY = 12
 
 def common_device(tensors: Sequence[Tensor]) -> Device | None:
     """Where the result is, given that the operation works."""
-    devices = [tensor.device for tensor in tensors if tensor.is_torch]
+    devices = [tensor.state.device for tensor in tensors if tensor.is_torch]
     for device in devices:
         if device is not None and device != CPU:
             return device
@@ -35,13 +36,14 @@ def common_device(tensors: Sequence[Tensor]) -> Device | None:
 
 
 def check_devices(run: Run, tensors: Sequence[Tensor]) -> None:
-    first = tensors[0].device
-    if all(tensor.device is first for tensor in tensors):
+    if len({id(tensor.state.device) for tensor in tensors}) == 1:
         return
     # A CPU tensor without dimensions goes with any device.
     placed = [t for t in tensors if t.is_torch and t.device and (t.device != CPU or t.trailing)]
-    for tensor in placed[1:]:
-        check_pair(run, placed[0], tensor)
+    for previous, tensor in pairwise(placed):
+        # A weight and its bias need one check, unless it matters where each was made.
+        if tensor.device is not previous.device or tensor.device == CPU:
+            check_pair(run, placed[0], tensor)
 
 
 def check_pair(run: Run, a: Tensor, b: Tensor) -> None:

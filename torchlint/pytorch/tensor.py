@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Final, NamedTuple, TypedDict, Unpack
+from operator import attrgetter
+from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
 from torchlint.analysis import sizes
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.classes import NativeClass
-from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.heap import ESCAPED
 from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sites import Site
 from torchlint.analysis.sizes import Size
@@ -23,6 +24,7 @@ from torchlint.analysis.values import (
     Unknown,
     Value,
     numeric,
+    tick,
 )
 from torchlint.pytorch.devices import Device, either_device, input_device
 from torchlint.pytorch.dtypes import FLOATING
@@ -75,50 +77,66 @@ _BINARY = {
 _UNARY = {"-": "neg", "+": "pos", "~": "invert"}
 
 
-class State(NamedTuple):
-    shape: Shape | None = None
-    dtype: str | None = None
-    device: Device | None = None
-    requires_grad: bool | None = None
-    # In elements; None where the layout is unknown, and () for a contiguous tensor.
-    strides: Shape | None = None
-    # The last sizes of a tensor whose rank is unknown.
-    tail: Shape = ()
-    # The largest value of a tensor of indices.
-    largest: int | None = None
-
-
 class Changes(TypedDict, total=False):
     shape: Shape | None
     dtype: str | None
     device: Device | None
     requires_grad: bool | None
+    # In elements; None where the layout is unknown, and () for a contiguous tensor.
     strides: Shape | None
+    # The last sizes of a tensor whose rank is unknown.
     tail: Shape
+    # The largest value of a tensor of indices.
     largest: int | None
 
 
-_PLACES: Final = {name: index for index, name in enumerate(State._fields)}
+class State(Value):
+    """What is known of a tensor, as slot content. It never changes once a tensor holds it."""
+
+    __slots__ = ("device", "dtype", "largest", "requires_grad", "shape", "strides", "tail")
+
+    def __init__(
+        self,
+        shape: Shape | None = None,
+        dtype: str | None = None,
+        device: Device | None = None,
+        tail: Shape = (),
+        requires_grad: bool | None = None,
+        strides: Shape | None = None,
+        largest: int | None = None,
+    ) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.device = device
+        self.tail = tail
+        self.requires_grad = requires_grad
+        self.strides = strides
+        self.largest = largest
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is State and _fields(self) == _fields(other)
+
+    def __hash__(self) -> int:
+        return hash(_fields(self))
+
+    def but(self, changes: Changes) -> State:
+        state = State(*_fields(self))
+        for name, value in changes.items():
+            setattr(state, name, value)
+        return state
+
+    def merge(self, other: Value) -> Value | None:
+        return _common(self, other) if type(other) is State else None
+
+
+_fields: Final = attrgetter(
+    "shape", "dtype", "device", "tail", "requires_grad", "strides", "largest"
+)
 _NOTHING_KNOWN: Final = State()
 
 
-def _changed(state: State, changes: Changes) -> State:
-    """A faster `_replace`, since every operation makes several states."""
-    fields: list[object] = list(state)
-    for name, value in changes.items():
-        fields[_PLACES[name]] = value
-    return tuple.__new__(State, fields)
-
-
-@dataclass(unsafe_hash=True, slots=True)
-class _Stored(Value):
-    state: State
-
-    def merge(self, other: Value) -> Value | None:
-        return _Stored(_common(self.state, other.state)) if isinstance(other, _Stored) else None
-
-
-class Producer(NamedTuple):
+@dataclass(slots=True)
+class Producer:
     """The operation that made a tensor, by its short name."""
 
     name: str
@@ -133,9 +151,9 @@ class Tensor(Entity):
     __slots__ = ("cls", "origin", "producer", "reason")
 
     def __init__(self, cls: NativeClass | None = TENSOR, **known: Unpack[Changes]) -> None:
-        super().__init__()
+        self.born = tick()
+        self.slots = {_STATE: State(**known) if known else _NOTHING_KNOWN}
         self.cls = cls
-        self.slots[_STATE] = _Stored(_changed(_NOTHING_KNOWN, known))
         self.origin: Site | None = None
         self.producer: Producer | None = None
         # Why the shape is unknown, for the editor's hover.
@@ -147,11 +165,10 @@ class Tensor(Entity):
 
     @property
     def state(self) -> State:
-        stored = self.slots[_STATE]
-        if type(stored) is not _Stored:
-            return State()
-        state = stored.state
-        if len(self.slots) == 1 or not has_escaped(self):
+        state = self.slots[_STATE]
+        if type(state) is not State:
+            return _NOTHING_KNOWN
+        if ESCAPED not in self.slots:
             return state
         # Unseen code may have moved, cast or frozen the model that holds it.
         if self.cls is PARAMETER:
@@ -161,11 +178,12 @@ class Tensor(Entity):
         # It may also have detached a state that the model carries.
         dtype = None if state.dtype in FLOATING else state.dtype
         tracked = False if state.requires_grad is False else None
-        return state._replace(device=None, dtype=dtype, requires_grad=tracked)
+        return state.but({"device": None, "dtype": dtype, "requires_grad": tracked})
 
     @property
     def shape(self) -> Shape | None:
-        return self.state.shape
+        state = self.slots[_STATE]
+        return state.shape if type(state) is State else None
 
     @property
     def trailing(self) -> Shape:
@@ -197,10 +215,13 @@ class Tensor(Entity):
     def like(self, **changes: Unpack[Changes]) -> Tensor:
         """A new tensor with this one's shape, dtype and device, but for `changes`."""
         state = self.state
-        known: Changes = {"shape": state.shape, "dtype": state.dtype, "device": state.device}
-        if "shape" not in changes:
-            known["tail"] = state.tail
-        result = Tensor(TENSOR if self.cls is PARAMETER else self.cls, **(known | changes))
+        new = State(
+            state.shape, state.dtype, state.device, () if "shape" in changes else state.tail
+        )
+        for name, value in changes.items():
+            setattr(new, name, value)
+        result = Tensor(TENSOR if self.cls is PARAMETER else self.cls)
+        result.slots[_STATE] = new
         result.reason = self.reason
         return result
 
@@ -230,11 +251,15 @@ class Tensor(Entity):
         """Changes this tensor, or what is known of it, on the current path."""
         if "shape" in changes:
             changes.setdefault("tail", ())
-        run.heap.write(self, _STATE, _Stored(_changed(self.state, changes)))
+        run.heap.write(self, _STATE, self.state.but(changes))
 
     def initialise(self, **changes: Unpack[Changes]) -> None:
         """Like `update`, for a tensor that no other code has seen yet."""
-        self.slots[_STATE] = _Stored(_changed(self.state, changes))
+        self.slots[_STATE] = self.state.but(changes)
+
+    def take_state(self, other: Tensor) -> None:
+        """Like `initialise`, with all that is known of another tensor."""
+        self.slots[_STATE] = other.state
 
     def _member(self, run: Run, name: str) -> Value:
         cls = self.cls or (ANY_ARRAY if name in NUMPY_ATTRIBUTES else TENSOR)
@@ -261,7 +286,7 @@ class Tensor(Entity):
             self.update(run, requires_grad=run.decide(value))
         elif name == "data":
             new = value.state if isinstance(value, Tensor) else State()
-            run.heap.write(self, _STATE, _Stored(new._replace(requires_grad=self.requires_grad)))
+            run.heap.write(self, _STATE, new.but({"requires_grad": self.requires_grad}))
         elif name == "shape":
             self.update(run, shape=None)
         else:
@@ -309,7 +334,7 @@ class Tensor(Entity):
         if not isinstance(other, Tensor) or (PARAMETER in (self.cls, other.cls) and other != self):
             return None
         merged = Tensor(self.cls if self.cls is other.cls else None)
-        merged.slots[_STATE] = _Stored(_common(self.state, other.state))
+        merged.slots[_STATE] = _common(self.state, other.state)
         merged.origin = self.origin
         merged.producer = Producer("<either>", (self, other))
         merged.reason = self.reason or other.reason or "it differs between branches"
@@ -340,9 +365,9 @@ def _common(a: State, b: State) -> State:
         common if same_rank else None,
         a.dtype if a.dtype == b.dtype else None,
         either_device(a.device, b.device),
+        () if same_rank else common,
         a.requires_grad if a.requires_grad == b.requires_grad else None,
         a.strides if a.strides == b.strides and (a.shape == b.shape or not a.strides) else None,
-        () if same_rank else common,
         a.largest if a.largest == b.largest else None,
     )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
@@ -10,7 +10,7 @@ from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.library import function, unknown_method
 from torchlint.analysis.values import FALSE, NONE, Unknown, Value
-from torchlint.pytorch.autograd.graph import Step, graph_of
+from torchlint.pytorch.autograd.graph import Graph, Step, graph_of
 from torchlint.pytorch.operations import tensors_in
 from torchlint.pytorch.tensor import TENSOR, Tensor
 
@@ -30,6 +30,15 @@ class BackwardCalled(Event):
     retain_graph: bool | None
     gradient: Value = NONE
     inputs: Value = NONE
+    _graph: Graph | None = field(default=None, init=False)
+
+    def graph(self, run: Run) -> Graph:
+        """What lies behind the loss. It is traced once for all rules."""
+        if self._graph is None:
+            self._graph = (
+                graph_of(run, self.loss) if isinstance(self.loss, Tensor) else Graph(complete=False)
+            )
+        return self._graph
 
 
 @dataclass(slots=True)
@@ -113,9 +122,7 @@ def grad(
 
 def steps_run(run: Run, event: BackwardCalled) -> list[Step]:
     """The recorded operations that this pass is sure to go through, from the loss backward."""
-    if not isinstance(event.loss, Tensor):
-        return []
-    graph = graph_of(run, event.loss)
+    graph = event.graph(run)
     if event.inputs == NONE:
         return graph.steps
     return graph.leading_to(set(tensors_in(run, (run.resolve(event.inputs),))))

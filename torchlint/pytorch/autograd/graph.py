@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Final, NamedTuple
+from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value, tick
@@ -42,7 +42,8 @@ KEEP_SOMETHING: Final = (
 _OTHER_DERIVATIVE: Final = re.compile(r"rounding_mode|nuc|linalg|\.\.\.$")
 
 
-class Step(NamedTuple):
+@dataclass(slots=True)
+class Step:
     """An operation that autograd has recorded. In place, `output` is also its first input."""
 
     name: str
@@ -103,7 +104,7 @@ def graph_of(run: Run, root: Tensor) -> Graph:
     while pending:
         tensor, time = pending.pop()
         history = overwrites(run, tensor)
-        past = [change for change in history if change is None or change.time < time]
+        past = [c for c in history if c is None or c.time < time] if history else []
         while past and past[-1] is not None and past[-1].grad_enabled is False:
             past.pop()
         if (tensor, len(past)) in seen:

@@ -24,7 +24,7 @@ _VIEWS = frozenset(
 _MOST_REMEMBERED = 16
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Overwrite:
     """`inputs` start with the tensor itself, and `required_grad` is its state just before."""
 

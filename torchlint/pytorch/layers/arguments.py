@@ -10,7 +10,7 @@ from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import Event
-from torchlint.analysis.operators import FloatResult
+from torchlint.analysis.operators import is_float
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import Const, Value, constant, is_number
 from torchlint.pytorch.parameters import size_of
@@ -38,10 +38,6 @@ def items(run: Run, value: Value) -> list[Value] | None:
     """The items of a tuple or list, if they are known."""
     known = value.elements(run).known if isinstance(value, TupleValue | ListValue) else None
     return None if known is None else [run.resolve(item) for item in known]
-
-
-def is_float(value: Value) -> bool:
-    return isinstance(value, FloatResult) or constant(value, float) is not None
 
 
 def require_integers(call: Call, /, **arguments: Value) -> bool:

@@ -225,8 +225,8 @@ def _register_layers(axes: int) -> None:
 
     @plain.method("_conv_forward")
     def convolve(call: Call, self: Instance, input: Value, weight: Value, bias: Value) -> Value:
-        options = read(call.run, self, "stride", "padding", "dilation", "groups")
-        return apply(call, f"F.conv{axes}d", input, weight, bias, **options)
+        options = read(call.run, self, "stride", "padding", "dilation", "groups").values()
+        return apply(call, f"F.conv{axes}d", input, weight, bias, *options)
 
     @plain.method("forward")
     def forward(call: Call, self: Instance, input: Value) -> Value:
@@ -246,7 +246,7 @@ def _register_layers(axes: int) -> None:
         if output_size != NONE and isinstance(result, Tensor):
             wanted = tuple(map(size_of, (items(call.run, output_size) or ())[-axes:]))
             sized = resized(result, axes, wanted if len(wanted) == axes else unknown_sizes(axes))
-            result.initialise(**sized.state._asdict())
+            result.take_state(sized)
         return result
 
 

@@ -44,11 +44,12 @@ def applies(name: str, function: str, /, *attributes: str, inputs: Sequence[str]
 
     @layer(name).method("forward")
     def forward(call: Call, self: Instance, /, *args: Value, **keywords: Value) -> Value:
-        bound = signature.bind(call.with_args(args))
-        if bound is None or len(bound[0]) < len(signature.positional):
-            return Unknown(f"this use of `{name}` is not modelled")
-        given = (bound[0][key] for key in signature.positional)
-        return apply(call, function, *given, **read(call.run, self, *attributes))
+        if keywords or len(args) != len(signature.positional):
+            bound = signature.bind(call.with_args(args))
+            if bound is None or len(bound[0]) < len(signature.positional):
+                return Unknown(f"this use of `{name}` is not modelled")
+            args = tuple(bound[0][key] for key in signature.positional)
+        return apply(call, function, *args, **read(call.run, self, *attributes))
 
 
 def stateless(name: str, function: str, /, *required: str, **optional: object) -> None:

@@ -29,6 +29,8 @@ _LONGEST_ANCESTRY = 64
 
 
 def as_input(run: Run, value: Value) -> Tensor | None:
+    if type(value) is Tensor and value.cls is TENSOR:
+        return value
     value = run.resolve(value)
     if holds_tensors(value):
         raise tuple_failure(value)
@@ -42,7 +44,8 @@ def as_input(run: Run, value: Value) -> Tensor | None:
             raises="TypeError",
         )
     # Its library was not known, but a layer takes no other arrays than torch's.
-    tensor = Tensor(TENSOR, **value.state._asdict())
+    tensor = Tensor(TENSOR)
+    tensor.take_state(value)
     tensor.origin, tensor.producer, tensor.reason = value.origin, value.producer, value.reason
     return tensor
 

@@ -24,7 +24,7 @@ _PACKAGE: Final = "torch.nn.utils.rnn"
 _FIELDS: Final = ("data", "batch_sizes", "sorted_indices", "unsorted_indices")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Packed(TupleValue):
     """A `PackedSequence` of `batch` sequences, if that is known."""
 

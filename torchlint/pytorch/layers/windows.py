@@ -34,9 +34,9 @@ class Window(NamedTuple):
 
     def positions(self, length: Size, ceil: bool | None = False) -> Size:
         """How many times it fits."""
-        room = length - (self.overhang + 1)
         if self.stride == 1:
-            return room + 1
+            return length - self.overhang
+        room = length - (self.overhang + 1)
         if ceil is None or self.stride == 0:
             return sizes.fresh()
         if not ceil:

@@ -29,7 +29,7 @@ _ARRAYS = (TENSOR, NDARRAY, ANY_ARRAY)
 _HIGHEST_RANK = 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class SizeValue(TupleValue):
     """A `torch.Size`."""
 
@@ -58,7 +58,7 @@ def _size_numel(call: Call, self: Value) -> Value | None:
 _SIZE_NUMEL = NativeFunction("torch.Size.numel", _size_numel)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class TensorShape(SizeValue):
     """The whole shape of a tensor whose rank is known."""
 

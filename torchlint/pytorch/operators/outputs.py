@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Outputs(TupleValue):
     origin: Site | None = field(default=None, compare=False)
 

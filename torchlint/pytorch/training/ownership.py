@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, KeysView, Sequence
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.facts import Fact, has_escaped
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.values import Entity, Unknown, Value
-from torchlint.pytorch.modules import is_module, members, walk
+from torchlint.pytorch.modules import OPTIONS, is_module, members, walk
 from torchlint.pytorch.tensor import PARAMETER, Tensor
 
 if TYPE_CHECKING:
@@ -30,8 +30,12 @@ def lineage(value: Value) -> Iterator[Value]:
         yield value.instance if isinstance(value, Opaque) else value
 
 
-def parts(run: Run, value: Value) -> list[Entity]:
+def parts(run: Run, value: Value) -> KeysView[Entity]:
     """The value, the modules and parameters below it, and the unknowns that may be such."""
+    return run.heap.derived(_parts, run, value)
+
+
+def _parts(run: Run, value: Value) -> KeysView[Entity]:
     found: dict[Entity, None] = {}
     pending = [value]
     while pending:
@@ -40,13 +44,13 @@ def parts(run: Run, value: Value) -> list[Entity]:
             continue
         found[current] = None
         if is_module(current):
-            below = [member for _, member in members(run, current)]
+            below = [member for _, member in members(run, current, OPTIONS)]
             if _is_leaf_layer(current):
                 below = [member for member in below if not isinstance(member, Unknown)]
         else:
             below = [run.resolve(v) for key, v in current.slots.items() if isinstance(key, str)]
-        pending += [member for member in reversed(below) if _may_hold_parameters(member)]
-    return list(found)
+        pending += filter(_may_hold_parameters, reversed(below))
+    return found.keys()
 
 
 def _is_leaf_layer(module: Instance) -> bool:
@@ -63,7 +67,7 @@ def _may_hold_parameters(value: Value) -> bool:
 def contains(run: Run, whole: Value, part: Value) -> bool:
     """Whether `part`, which is used as a module or a parameter, is `whole` or lies below it."""
     ancestors = set(lineage(part))
-    return whole in ancestors or not ancestors.isdisjoint(parts(run, whole))
+    return whole in ancestors or not parts(run, whole).isdisjoint(ancestors)
 
 
 def may_overlap(run: Run, some: Sequence[Value], others: Sequence[Value]) -> bool:
@@ -78,7 +82,7 @@ def may_share_parameters(run: Run, one: Value, other: Value) -> bool:
         return True
     if any(is_module(value) and value.origin is None for value in (one, other)):
         return True
-    common = set(parts(run, one)).intersection(parts(run, other))
+    common = parts(run, one) & parts(run, other)
     if any(not _is_setting(part) for part in common):
         return True
     return _may_hide(run, one, other) or _may_hide(run, other, one)
@@ -86,7 +90,7 @@ def may_share_parameters(run: Run, one: Value, other: Value) -> bool:
 
 def _may_hide(run: Run, owner: Value, other: Value) -> bool:
     """An unknown layer can only be one of the other's if unseen code has had those."""
-    if not _hides_module(run, owner):
+    if not run.heap.derived(_hides_module, run, owner):
         return False
     return _hides_module(run, other) or any(map(has_escaped, parts(run, other)))
 
@@ -104,5 +108,5 @@ def _hides_module(run: Run, owner: Value) -> bool:
     return is_module(owner) and any(
         isinstance(member, Unknown) and (name == "module" or name.isdecimal())
         for _, part in walk(run, owner)
-        for name, member in members(run, part)
+        for name, member in members(run, part, OPTIONS)
     )
