@@ -9,6 +9,7 @@ import asyncio
 import statistics
 import sys
 import time
+from itertools import cycle, islice
 from pathlib import Path
 
 import libcst
@@ -23,7 +24,8 @@ MODELS = [
     ("timm", "models/hiera.py"),
     ("transformers", "models/gpt2/modeling_gpt2.py"),
 ]
-ROUNDS, EDITS_IN_A_ROUND = 3, 10
+EDITS_OF_A_LINE, SAMPLED_LINES = 10, 25
+STATEMENT, BROKEN, COMMENT = "; edit_{}", "; edit_{} = (", "  # edit {}"
 TYPED = "; x = torch.flatten(self.norm(x), 1)"
 # Waiting for more edits costs no CPU, and would only make the memory run slow.
 WITHOUT_DEBOUNCE = (
@@ -32,41 +34,45 @@ WITHOUT_DEBOUNCE = (
 
 
 class Typing:
-    """Rewrites one line in each `forward` in turn, and asks for the hints as an editor does."""
+    """Rewrites the ends of lines, and asks for the hints as an editor does."""
 
     def __init__(self, editor: Editor, uri: str, text: str) -> None:
         self.editor, self.uri, self.count = editor, uri, 0
         self.lines = text.split("\n")
         self.process = psutil.Process(editor.process_id)
-        self.rows = [
+        self.forwards = [
             node.body[-1].end_lineno - 1
             for node in ast.walk(ast.parse(text))
             if isinstance(node, ast.FunctionDef) and node.name == "forward"
         ] or [len(self.lines) - 1]
+        filled = [row for row, line in enumerate(self.lines) if line[-1:] not in ("", "\\")]
+        self.anywhere = filled[:: max(1, len(filled) // SAMPLED_LINES)]
 
     @property
     def cpu_seconds(self) -> float:
         return sum(self.process.cpu_times()[:2])
 
-    async def edit(self, times: int, ending: str = "") -> None:
-        for _ in range(times):
-            row = self.rows[self.count // 10 % len(self.rows)]
-            end = (row, len(self.lines[row]))
+    async def cpu_seconds_of_an_edit(self, row: int, ending: str) -> float:
+        """The mean over some edits of one line, the last of which restores it."""
+        before = self.cpu_seconds
+        for left in reversed(range(EDITS_OF_A_LINE)):
             self.count += 1
-            await self.editor.edit(self.uri, end, (row, 9999), f"; edit_{self.count}{ending}")
+            new = ending.format(self.count) if left else ""
+            await self.editor.edit(self.uri, (row, len(self.lines[row])), (row, 9999), new)
             await self.editor.hints(self.uri, (row, 0), (row + 60, 0))
-            if ending and self.count % 10 == 0:
-                await self.editor.edit(self.uri, end, (row, 9999), "")
+        return (self.cpu_seconds - before) / EDITS_OF_A_LINE
 
-    async def cpu_seconds_of_an_edit(self, ending: str = "") -> float:
-        before, version = self.cpu_seconds, self.editor.versions[self.uri]
-        await self.edit(EDITS_IN_A_ROUND, ending)
-        spent = self.cpu_seconds - before
-        return spent / (self.editor.versions[self.uri] - version)
+    async def costs(self, rows: list[int], ending: str) -> list[float]:
+        """In parses by libcst, each timed beside its edits, since the machine's speed drifts."""
+        text = "\n".join(self.lines)
+        return [
+            await self.cpu_seconds_of_an_edit(row, ending) / cpu_seconds_of_libcst(text)
+            for row in rows
+        ]
 
     async def cpu_seconds_of_a_keystroke(self) -> float:
         """Over a typed line, with the analyses at its start and at the pause after it."""
-        row = self.rows[0]
+        row = self.forwards[0]
         end, before = len(self.lines[row]), self.cpu_seconds
         await self.editor.edit(self.uri, (row, end), (row, 9999), TYPED[:3])
         for column, key in enumerate(TYPED[3:], end + 3):
@@ -79,9 +85,9 @@ class Typing:
 
 def cpu_seconds_of_libcst(text: str) -> float:
     started = time.process_time()
-    for _ in range(5):
+    for _ in range(3):
         libcst.parse_module(text)
-    return (time.process_time() - started) / 5
+    return (time.process_time() - started) / 3
 
 
 async def speed(path: Path) -> None:
@@ -92,29 +98,31 @@ async def speed(path: Path) -> None:
     first = time.perf_counter() - started
     typing = Typing(editor, uri, text)
     start = f"{first:.2f} s, {typing.cpu_seconds:.2f} s CPU"
-    await typing.edit(10, " = (")
-    rounds = [
-        (
-            cpu_seconds_of_libcst(text),
-            await typing.cpu_seconds_of_an_edit(),
-            await typing.cpu_seconds_of_an_edit(" = ("),
-            await typing.cpu_seconds_of_a_keystroke(),
-        )
-        for _ in range(ROUNDS)
+    # The first syntax error has the parsers for broken code imported.
+    await typing.cpu_seconds_of_an_edit(typing.forwards[0], BROKEN)
+    columns = [
+        await typing.costs(typing.forwards, STATEMENT),
+        await typing.costs(typing.forwards, BROKEN),
+        await typing.costs(typing.anywhere, COMMENT),
     ]
+    keystroke, parse = await typing.cpu_seconds_of_a_keystroke(), cpu_seconds_of_libcst(text)
     await stop(editor)
-    parse, *edits = map(statistics.median, zip(*rounds, strict=True))
-    costs = " | ".join(f"{cost * 1000:.0f} ms, {cost / parse:.2f}x" for cost in edits)
-    lines = text.count("\n")
-    print(f"| {path.name} | {lines} | {start} | {parse * 1000:.0f} ms | {costs} |", flush=True)
+    costs = " | ".join(f"{statistics.mean(each):.2f} ({max(each):.2f})" for each in columns)
+    print(
+        f"| {path.name} | {len(typing.lines) - 1} | {start} | {parse * 1000:.0f} ms | {costs} "
+        f"| {keystroke / parse:.2f} |",
+        flush=True,
+    )
 
 
 async def memory(path: Path, edits: int) -> None:
     editor = await Editor().start((sys.executable, "-c", WITHOUT_DEBOUNCE))
     typing = Typing(editor, await editor.open(path), path.read_text("utf-8"))
     print(f"\n| Edits of {path.name} | Resident memory |\n|---|---|")
+    rows = cycle([*typing.forwards, *typing.anywhere])
     for _ in range(10):
-        await typing.edit(edits // 10)
+        for row in islice(rows, edits // 10 // EDITS_OF_A_LINE):
+            await typing.cpu_seconds_of_an_edit(row, COMMENT)
         print(f"| {typing.count} | {typing.process.memory_info().rss / 2**20:.0f} MB |", flush=True)
     await stop(editor)
 
@@ -131,8 +139,9 @@ def main() -> None:
     parser.add_argument("--edits", type=int, default=5000, help="for memory, on the first file")
     args = parser.parse_args()
     files = [file.absolute() for file in args.files] or [package(p) / name for p, name in MODELS]
-    print("| File | Lines | First diagnostic | libcst parse | Line | Broken line | Keystroke |")
-    print("|---|---|---|---|---|---|---|")
+    print("Mean (and worst) cost of an edit, in parses by libcst\n")
+    print("| File | Lines | First diagnostic | Parse | `forward` | Broken | Any line | Keystroke |")
+    print("|---|---|---|---|---|---|---|---|")
     for file in files:
         asyncio.run(speed(file))
     if args.edits:

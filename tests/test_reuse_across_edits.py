@@ -53,21 +53,32 @@ def visible(analysis):
 
 
 def variants(text):
-    """With each function in turn emptied, which moves the rows below it or keeps them."""
-    lines = text.split("\n")
-    functions = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
+    """Each has one function emptied or given a parameter, or one outer value replaced."""
+    lines, tree = text.split("\n"), ast.parse(text)
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    scopes = [node for node in ast.walk(tree) if isinstance(node, ast.Module | ast.ClassDef)]
+    values = [node.value for scope in scopes for node in scope.body if type(node) is ast.Assign]
+
+    def replaced(first, column, last, new, keeps_rows):
+        blank = [""] * (last - first) * keeps_rows
+        return "\n".join(
+            [*lines[: first - 1], lines[first - 1][:column] + new, *blank, *lines[last:]]
+        )
+
     for number, function in enumerate(functions):
-        first, last = function.body[0].lineno, function.end_lineno
-        if first > function.lineno:
-            blank = [""] * (last - first) * (number % 2)
-            body = " " * function.body[0].col_offset + ("pass", "pass", "x = (")[number % 3]
-            yield "\n".join([*lines[: first - 1], body, *blank, *lines[last:]])
+        body, row = function.body[0], function.lineno
+        new = ("pass", "pass", "x = (")[number % 3]
+        yield replaced(body.lineno, body.col_offset, function.end_lineno, new, number % 2)
+        if number % 2:
+            yield replaced(row, 0, row, lines[row - 1].replace("(", "(extra,\n ", 1), False)
+    for value in values[:2]:
+        yield replaced(value.lineno, value.col_offset, value.end_lineno, "(7,\n 7)", False)
 
 
 @pytest.mark.parametrize(
     "path", sorted(CASES.rglob("*.md")), ids=lambda path: str(path.relative_to(CASES))
 )
-def test_every_case_with_each_body_taken_out_and_put_back(path, tmp_path):
+def test_every_case_with_each_piece_changed_and_put_back(path, tmp_path):
     for number, case in enumerate(read_cases(path)):
         folder = tmp_path / str(number)
         for name, text in case.files.items():
@@ -123,6 +134,13 @@ def typist(tmp_path):
 def test_only_the_edited_function_runs_again(typist, new):
     assert typist.replace("return a", new) == []
     assert typist.ran == {"first"}
+
+
+def test_a_signature_and_a_constant_concern_only_their_readers(typist):
+    assert typist.replace("def helper():", "def helper(\n    unused=1):") == []
+    assert typist.ran == {"helper", "user"}
+    assert typist.replace("[4, 4]", "[5, 4]") == [25]
+    assert typist.ran == {"last"}
 
 
 def test_callers_run_again(typist):

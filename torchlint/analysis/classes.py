@@ -149,7 +149,7 @@ class ClassValue(Class):
         if self not in known:
             written = {
                 name: statement.value
-                for name, (statement, *_) in bindings.bindings(self._node).items()
+                for name, (statement, *_) in bindings.bindings(self.node).items()
                 if isinstance(statement, ast.Assign)
             }
             values = {node.value for node in written.values() if isinstance(node, ast.Constant)}

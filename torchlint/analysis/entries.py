@@ -57,6 +57,9 @@ def _users_first(scope: ast.Module | Definition) -> Iterator[Definition]:
 
 
 def _run_top_level(run: Run) -> None:
+    for statement in bindings.statements(run.file.top_level.body):
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            run.file.source.note(statement)
     with entry(run, "module", MODULE_STEPS):
         run.frame.slots["__name__"] = Const("__main__")
         if run.execute(run.file.top_level.body):

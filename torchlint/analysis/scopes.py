@@ -177,6 +177,8 @@ class LazyScope(Scope):
                 return run.importer.value_of(self.file, statement, alias)
             finally:
                 run.frame, run.node = outer
+        if not isinstance(statement, _STATIC):
+            self.file.source.note(statement)
         with run.detached(frame):
             try:
                 run.execute([statement])

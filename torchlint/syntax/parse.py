@@ -30,14 +30,14 @@ class ParsedFile:
     """The tree holds whatever could be parsed, at its place in `source.text`."""
 
     source: Source
-    # The tree, for a reader that does not look inside functions.
+    # The tree, for a reader that notes which signatures, bodies and assignments it looks into.
     top_level: ast.Module
     problems: tuple[Problem, ...] = ()
 
     @property
     def tree(self) -> ast.Module:
         """Taking it counts as reading the whole file."""
-        self.source.note()
+        self.source.note_all()
         return self.top_level
 
     def ask(self, test: Callable[[ParsedFile, str], bool], name: str) -> bool:

@@ -1,4 +1,8 @@
-"""Compares two versions of a file that differ only inside the bodies of functions."""
+"""Compares two versions of a file that bind the same names in the same places.
+
+They may differ in their pieces: the signatures and bodies of the outermost functions, and the
+assigned values and docstrings outside them.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,8 @@ import ast
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
 
 from torchlint.syntax import bindings
 from torchlint.syntax.bindings import FunctionNode
@@ -15,7 +21,7 @@ from torchlint.syntax.reading import Reading, Rows
 
 @dataclass(frozen=True)
 class Revision:
-    """`changed` holds the old rows of the bodies that differ.
+    """`changed` holds the old rows of the pieces that differ.
 
     From each of `starts` on, the old rows have moved down by the same place in `shifts`.
     """
@@ -30,7 +36,7 @@ class Revision:
         return any(self.shifts)
 
     def row(self, old: int) -> int:
-        """Where a row outside the changed bodies is now."""
+        """Where a row outside the changed pieces is now."""
         return old + self.shifts[bisect_right(self.starts, old) - 1]
 
     def concerns(self, reading: Reading) -> bool:
@@ -51,11 +57,11 @@ def compare(old: ParsedFile, new: ParsedFile) -> Revision | None:
     """None if they may differ anywhere else too."""
     if old is new:
         return Revision(new, [], [0], [0])
-    before, after = _Layout.of(old), _Layout.of(new)
-    if before is None or after is None or before.between != after.between:
+    before, after = _pieces(old), _pieces(new)
+    if not before or not after or [p.frame for p in before] != [p.frame for p in after]:
         return None
     changed, starts, shifts = [], [0], [0]
-    for was, now in zip(before.bodies, after.bodies, strict=True):
+    for was, now in zip(before, after, strict=True):
         # What is recovered from a broken line may depend on the text around it.
         if was.lines != now.lines or was.is_broken or now.is_broken:
             changed.append(was.rows)
@@ -64,51 +70,60 @@ def compare(old: ParsedFile, new: ParsedFile) -> Revision | None:
     return Revision(new, changed, starts, shifts)
 
 
-@dataclass(frozen=True)
-class _Body:
+class _Piece(NamedTuple):
+    """`frame` is what has to stay as it is: the lines before it, and the name that it binds."""
+
+    frame: tuple[list[str], str]
     rows: Rows
     lines: list[str]
     is_broken: bool
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """The bodies of the outermost functions, and the lines before, between and after them."""
-
-    bodies: list[_Body]
-    between: list[list[str]]
-
-    @staticmethod
-    def of(file: ParsedFile) -> _Layout | None:
-        """None for a notebook, and for a file that is broken outside those bodies."""
-        lines, bodies, between, done = file.source.lines, [], [], 0
-        broken = {problem.span.start.row for problem in file.problems}
-        for function in _outermost_functions(file.tree):
-            if rows := _body_rows(function, lines):
-                first, last = rows
-                inside = {row for row in broken if first <= row <= last}
-                broken -= inside
-                between.append(lines[done : first - 1])
-                bodies.append(_Body(rows, lines[first - 1 : last], bool(inside)))
-                done = last
-        return None if broken or file.source.cells else _Layout(bodies, [*between, lines[done:]])
-
-
-def _outermost_functions(scope: ast.Module | ast.ClassDef) -> Iterator[FunctionNode]:
-    for node in bindings.definitions(scope):
-        yield from _outermost_functions(node) if isinstance(node, ast.ClassDef) else (node,)
-
-
-def _body_rows(function: FunctionNode, lines: list[str]) -> Rows | None:
-    """None if it shares a row with the signature.
-
-    It takes in what follows without a statement: blank lines, comments, the rest of a broken line.
-    """
-    first, last = function.body[0], function.end_lineno or function.lineno
-    if lines[first.lineno - 1][: first.col_offset].strip():
+def _pieces(file: ParsedFile) -> list[_Piece] | None:
+    """None for a notebook, and for a file that is broken outside its pieces."""
+    if file.source.cells or any(map(bindings.is_broken, bindings.statements(file.tree.body))):
         return None
+    lines, pieces, done = file.source.lines, [], 0
+    broken = {problem.span.start.row for problem in file.problems}
+    for label, first, last in [*_editable(file.tree, lines), ("", len(lines) + 1, len(lines))]:
+        inside = {row for row in broken if first <= row <= last}
+        broken -= inside
+        frame = (lines[done : first - 1], label)
+        pieces.append(_Piece(frame, (first, last), lines[first - 1 : last], bool(inside)))
+        done = last
+    return None if broken else pieces
+
+
+def _editable(scope: ast.Module | ast.ClassDef, lines: list[str]) -> Iterator[tuple[str, int, int]]:
+    """The signatures, bodies, assignments and docstrings that have their rows to themselves."""
+    statements = list(bindings.statements(scope.body))
+    for statement, following in zip_longest(statements, statements[1:]):
+        first, indent = statement.lineno, statement.col_offset
+        if isinstance(statement, ast.ClassDef):
+            yield from _editable(statement, lines)
+        elif not _starts_row(statement, lines) or not _starts_row(following, lines):
+            continue
+        elif isinstance(statement, FunctionNode):
+            if _starts_row(body := statement.body[0], lines):
+                yield f"{indent} def {statement.name}", first, body.lineno - 1
+                yield "", body.lineno, _last_row(statement, lines)
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            if statement.value.lineno == first:
+                target = lines[first - 1].encode(errors="replace")[: statement.value.col_offset]
+                yield str(target), first, _last_row(statement, lines)
+        elif isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+            yield str(indent), first, _last_row(statement, lines)
+
+
+def _starts_row(node: ast.stmt | None, lines: list[str]) -> bool:
+    return node is None or not lines[node.lineno - 1][: node.col_offset].strip()
+
+
+def _last_row(node: ast.stmt, lines: list[str]) -> int:
+    """It takes in the blank lines and comments that follow, and the rest of a broken line."""
+    last = node.end_lineno or node.lineno
     while last < len(lines) and (
-        lines[last].lstrip()[:1] in ("", "#") or lines[last][: function.col_offset + 1].isspace()
+        lines[last].lstrip()[:1] in ("", "#") or lines[last][: node.col_offset + 1].isspace()
     ):
         last += 1
-    return first.lineno, last
+    return last

@@ -70,22 +70,26 @@ class Source:
         finally:
             self.reading = None
 
-    def note(self, node: Node | None = None) -> None:
-        """Notes that a node is being read, or else the whole file."""
+    def note(self, node: Node) -> None:
         if (reading := self.reading) is not None:
-            if node is None:
-                reading.is_whole = True
-            else:
-                reading.rows.add((node.lineno, node.end_lineno or node.lineno))
+            reading.rows.add((node.lineno, node.end_lineno or node.lineno))
+
+    def note_rows(self, first: int, last: int) -> None:
+        if (reading := self.reading) is not None:
+            reading.rows.add((first, last))
+
+    def note_all(self) -> None:
+        if (reading := self.reading) is not None:
+            reading.is_whole = True
 
     @property
     def text(self) -> str:
-        self.note()
+        self.note_all()
         return self._text
 
     @property
     def lines(self) -> list[str]:
-        self.note()
+        self.note_all()
         return self._lines
 
     @cached_property
@@ -104,8 +108,7 @@ class Source:
         return found
 
     def rows(self, first: int, last: int) -> list[str]:
-        if (reading := self.reading) is not None:
-            reading.rows.add((first, last))
+        self.note_rows(first, last)
         return self._lines[first - 1 : last]
 
     def line(self, row: int) -> str:
