@@ -29,6 +29,8 @@ def _block(run: Run, body: Sequence[ast.stmt]) -> bool:
     # A function counts as reached when it is called, not when it is defined.
     if body and not isinstance(body[0], FunctionNode):
         run.reach(body[0])
+    if run.loops:
+        run.loops[0].taken.update(body[:1])
     return run.execute(body)
 
 

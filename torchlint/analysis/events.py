@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
@@ -171,6 +171,13 @@ class Loop:
     turn: int = 0
     # It runs a whole model, as a training loop does, so that its later passes are alike.
     is_routine: bool = False
+    # The first statements of the branches that were taken, kept by the outermost loop.
+    taken: set[ast.stmt] = field(default_factory=set)
+    # How many of those there were when the pass that stands for all later ones began.
+    taken_before: int | None = None
+    # By call chain, for the loops inside it: the slots that their second pass changed again.
+    # None if it changed others too.
+    inner: dict[tuple[ast.AST, ...], set[object] | None] = field(default_factory=dict)
 
 
 @dataclass(slots=True)

@@ -1,13 +1,14 @@
 """Loops: unrolled while that is known and cheap, else two passes and a widening after each.
 
 The first pass is the real first iteration. The second stands for any later one, and shows what
-one iteration leaves to the next.
+one iteration leaves to the next. Within the second pass of an outer loop, an inner one has shown
+that already, so it makes one pass unless something is new.
 """
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from torchlint.analysis.choices import options
 from torchlint.analysis.containers import Items
 from torchlint.analysis.events import Loop, LoopFinished, LoopStarted
 from torchlint.analysis.expressions import condition
-from torchlint.analysis.facts import Held
+from torchlint.analysis.facts import Fact, Held
 from torchlint.analysis.heap import Mark
 from torchlint.analysis.paths import Exits
 from torchlint.analysis.values import (
@@ -32,11 +33,14 @@ from torchlint.analysis.values import (
     summary,
     tick,
 )
+from torchlint.syntax.bindings import per_node, statements
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 LoopNode = ast.For | ast.AsyncFor | ast.While
+_Changes = dict[tuple[Entity, object], Value]
+"""The slots that a pass has changed, with what they held before."""
 
 _UNROLLING_STEPS = 6000
 _ROUTINE_STEPS = 150
@@ -110,7 +114,6 @@ class _Passes:
                 rest = known[index:]
                 if any(type(value) is not Const for value in rest):
                     self.run.give_up()
-                _widen(self.run, mark, everything=False)
                 return self.later(mark, partial(summary, rest))
             mark = self.run.heap.mark()
             if not self.once(self.run.resolve(element)):
@@ -124,21 +127,58 @@ class _Passes:
             # Only a loop that makes no pass at all gets past here.
             run.heap.rollback(mark)
             return not _is_endless(self.node)
-        _widen(run, mark, everything=False)
         return self.later(mark, lambda: element(1))
 
     def later(self, last_pass: Mark, element: Callable[[], Value | None]) -> bool:
         run = self.run
+        first = _changes(run, last_pass)
+        recurring = self._recurring()
+        if recurring is not None and recurring <= {key for _, key in first}:
+            _widen(run, first, recurring)
+            return not _is_endless(self.node)
+        _widen(run, first, ())
         if len(run.loops) > _DEEPEST_SECOND_PASS or not run.within_budget(self._grace()):
             run.give_up()
             _forget(run, last_pass)
             return True
         mark = run.heap.mark()
+        self.loop.taken_before = len(run.loops[0].taken)
         if self.once(element()):
-            _widen(run, mark, everything=True)
+            second = _changes(run, mark)
+            self._note_recurring(first, second)
+            _widen(run, second, {key for _, key in second})
         else:
             run.heap.rollback(mark)
         return not _is_endless(self.node)
+
+    def _chain(self) -> tuple[ast.AST, ...]:
+        return tuple(site.node for site in self.loop.site.chain())
+
+    def _note_recurring(self, first: _Changes, second: _Changes) -> None:
+        run = self.run
+        if len(run.loops) == 1:
+            return
+        facts = {key for _, key in first if isinstance(key, Fact)}
+        outside = [
+            (entity, key)
+            for entity, key in second
+            if entity.born < self.loop.started and entity is not run.logic.assumed
+        ]
+        is_alike = all(slot in first or slot[1] in facts for slot in outside)
+        keys = {key for _, key in outside if key not in facts}
+        chain = self._chain()
+        for outer in run.loops[:-1]:
+            earlier = outer.inner.get(chain, set())
+            outer.inner[chain] = earlier | keys if is_alike and earlier is not None else None
+
+    def _recurring(self) -> set[object] | None:
+        """What a second pass would change, if it has run before and can reach no new code."""
+        loops = self.run.loops
+        taken = loops[0].taken
+        repeating = [outer for outer in loops[:-1] if outer.taken_before == len(taken)]
+        if not repeating or not taken.issuperset(_branch_heads(self.node)):
+            return None
+        return repeating[0].inner.get(self._chain())
 
     def repeat(self, test: ast.expr) -> bool:
         run = self.run
@@ -154,7 +194,6 @@ class _Passes:
                 return False
         if not self.loop.turn:
             return self.unbounded(lambda turn: None)
-        _widen(run, mark, everything=False)
         return self.later(mark, lambda: None)
 
 
@@ -175,19 +214,33 @@ def _is_endless(node: LoopNode) -> bool:
     return isinstance(node, ast.While) and getattr(node.test, "value", None) in (True, 1)
 
 
-def _widen(run: Run, mark: Mark, everything: bool) -> None:
-    """Blurs what changed since the mark. A first pass may settle flags and objects for good."""
-    for entity, slots in run.heap.overwritten(mark).items():
-        for key, before in slots.items():
-            now = entity.slots.get(key, MISSING)
-            if now is MISSING or _is_fact(now) or now == before:
-                continue
-            if everything or (before is not MISSING and _keeps_changing(before, now)):
-                widened = now.widen(before)
-                if widened is not now:
-                    if isinstance(now, Entity) and type(widened) is not type(now):
-                        run.escape(now)
-                    run.heap.write(entity, key, widened)
+@per_node
+def _branch_heads(node: LoopNode) -> list[ast.stmt]:
+    branches = (each for each in statements(node.body) if isinstance(each, ast.If))
+    return [arm[0] for branch in branches for arm in (branch.body, branch.orelse) if arm]
+
+
+def _changes(run: Run, mark: Mark) -> _Changes:
+    return {
+        (entity, key): before
+        for entity, slots in run.heap.overwritten(mark).items()
+        for key, before in slots.items()
+        if entity.slots.get(key, MISSING) != before
+    }
+
+
+def _widen(run: Run, changes: _Changes, recurring: Container[object]) -> None:
+    """Blurs what a pass changed. A first pass may settle flags and objects for good."""
+    for (entity, key), before in changes.items():
+        now = entity.slots.get(key, MISSING)
+        if now is MISSING or _is_fact(now):
+            continue
+        if key in recurring or (before is not MISSING and _keeps_changing(before, now)):
+            widened = now.widen(before)
+            if widened is not now:
+                if isinstance(now, Entity) and type(widened) is not type(now):
+                    run.escape(now)
+                run.heap.write(entity, key, widened)
 
 
 def _forget(run: Run, mark: Mark) -> None:

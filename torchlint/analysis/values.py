@@ -340,6 +340,10 @@ class Unknown(Entity):
             return self
         return Unknown("it differs between branches", is_number=self.is_number and other.is_number)
 
+    def widen(self, earlier: Value) -> Value:
+        is_count = self.is_number and is_number(earlier)
+        return self.merge(earlier) or Unknown("it changes in a loop", is_number=is_count)
+
     def size(self) -> Size:
         if self._size is None:
             self._size = sizes.fresh(self.name, constant(self.likely or NONE, int))
