@@ -24,6 +24,7 @@ from torchlint.server.disk import Stamp, WatchedProject, stamp
 from torchlint.server.documents import Document
 from torchlint.server.positions import Text
 from torchlint.syntax.parse import ParsedFile, parse_cells, parse_text
+from torchlint.syntax.reparse import reparse
 
 
 class Abandoned(BaseException):
@@ -58,9 +59,10 @@ class Result:
         return self.document.texts.get(cell) if is_own else self.imported.get(path)
 
 
-def parse(document: Document) -> ParsedFile:
+def parse(document: Document, earlier: ParsedFile | None = None) -> ParsedFile:
     if None in document.texts:
-        return parse_text(document.path, document.texts[None].content)
+        text = document.texts[None].content
+        return reparse(earlier, text) if earlier else parse_text(document.path, text)
     cells = [(number, text.content) for number, text in document.texts.items() if number]
     return parse_cells(document.path, cells)
 
@@ -164,7 +166,7 @@ class Checker:
                 known.pop(path, None)
         for path, document in current.items():
             if self._open.get(path) is not document:
-                self._project.overlays[path] = parse(document)
+                self._project.overlays[path] = parse(document, self._project.overlays.get(path))
                 self._open[path] = document
 
     def _setup(self, path: Path) -> Setup:

@@ -11,6 +11,7 @@ from torchlint.analysis.project import Project
 from torchlint.engine.analyse import Request, analyse
 from torchlint.engine.shapes import ASSIGNMENTS
 from torchlint.syntax.parse import parse_text
+from torchlint.syntax.reparse import reparse
 
 CASES = Path(__file__).parent / "cases"
 
@@ -31,7 +32,8 @@ class Typist:
 
     def write(self, text):
         self.text, self.ran = text, set()
-        file = self.project.overlays[self.path] = parse_text(self.path, text)
+        file = reparse(self.analysis.file, text) if self.analysis else parse_text(self.path, text)
+        self.project.overlays[self.path] = file
         self.analysis = analyse(self.project, file, self.request, self.analysis)
         return self.analysis
 
@@ -45,7 +47,7 @@ class Typist:
         return [finding.span.start.row for finding in analysis.findings]
 
     def from_scratch(self):
-        return analyse(self.project, self.analysis.file, self.request)
+        return analyse(self.project, parse_text(self.path, self.text), self.request)
 
 
 def visible(analysis):

@@ -87,7 +87,6 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     own = [cls for cls in module.cls.mro if isinstance(cls, ClassValue)]
     if not _has_listed_attributes(run, module, own):
         return
-    methods = [method for cls in own for method in cls.methods()]
     # Code that also runs on a wrapped model reads `module` under some flag.
     if name.startswith("__") or name == "module":
         return
@@ -98,6 +97,7 @@ def check(event: AttributeMissing, run: Run) -> Iterator[Report]:
     is_chosen = run.alternatives or (run.branches and run.entry.kind == "method")
     if is_chosen and (module is not run.frame.receiver or run.frame.file is not run.file):
         return
+    methods = [method for cls in own for method in cls.methods()]
     setters = [method for method in methods if name in attributes_assigned(method)]
     is_skipped = bool(setters) and all(method.name == "__init__" for method in setters)
     if is_skipped and _is_always_read(run, module):

@@ -67,7 +67,7 @@ def _run_top_level(run: Run) -> None:
 
 
 def _run_outermost(node: Definition, run: Run) -> None:
-    run.file.source.note(node)
+    run.file.source.note_rows(bindings.first_row(node), node.end_lineno or node.lineno)
     _run_definition(run, module_scope(run, run.file.source.path), node)
 
 

@@ -37,7 +37,7 @@ class Function(Static):
         self._node = node
         self.name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
         if not isinstance(node, ast.Lambda):
-            frame.file.source.note_rows(node.lineno, max(node.lineno, node.body[0].lineno - 1))
+            frame.file.source.note_rows(*bindings.header_rows(node))
         self.scope: Scope = frame.enclosing()
         self.home: Scope | None = None
         if frame.lazy or frame.function:

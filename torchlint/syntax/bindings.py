@@ -76,6 +76,17 @@ def targets(statement: ast.stmt) -> Iterator[ast.expr]:
             yield target
 
 
+def first_row(statement: ast.stmt) -> int:
+    """With the decorators, which a definition's own extent leaves out."""
+    decorators = getattr(statement, "decorator_list", None)
+    return (decorators[0] if decorators else statement).lineno
+
+
+def header_rows(definition: Definition) -> tuple[int, int]:
+    """From its decorators to the last row before its body."""
+    return first_row(definition), max(definition.lineno, first_row(definition.body[0]) - 1)
+
+
 def imported_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 
@@ -130,8 +141,16 @@ def declared_global(module: ast.Module) -> frozenset[str]:
 @per_node
 def mutated_names(module: ast.Module) -> frozenset[str]:
     """Names whose object some statement, at any depth, changes in place."""
+    return frozenset().union(*map(_mutated_in, module.body))
+
+
+@per_node
+def _mutated_in(outer: ast.stmt) -> frozenset[str]:
+    if isinstance(outer, ast.ClassDef):
+        # Method by method, so that what an edit leaves alone is not walked again.
+        return frozenset().union(*map(_mutated_in, outer.body))
     names = set()
-    for statement in statements(module.body, nested=True):
+    for statement in statements([outer], nested=True):
         for owner in _changed_objects(statement):
             while isinstance(owner, ast.Attribute | ast.Subscript):
                 owner = owner.value

@@ -30,7 +30,7 @@ class ParsedFile:
     """The tree holds whatever could be parsed, at its place in `source.text`."""
 
     source: Source
-    # The tree, for a reader that notes which signatures, bodies and assignments it looks into.
+    # The tree, for a reader that notes which headers, bodies and assignments it looks into.
     top_level: ast.Module
     problems: tuple[Problem, ...] = ()
 

@@ -18,7 +18,7 @@ Question = tuple[Callable[["ParsedFile", str], bool], str]
 
 @dataclass(slots=True)
 class Reading:
-    """What lies between a file's pieces, such as imports and decorators, counts as seen anyway.
+    """What lies between a file's pieces, such as imports, counts as seen anyway.
 
     A search of the whole file is noted with its answer, since few edits change that.
     """

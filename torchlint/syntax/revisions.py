@@ -1,7 +1,7 @@
 """Compares two versions of a file that bind the same names in the same places.
 
-They may differ in their pieces: the signatures and bodies of the outermost functions, and the
-assigned values and docstrings outside them.
+They may differ in their pieces: the headers and bodies of the outermost functions, and the class
+headers, assigned values and docstrings outside them.
 """
 
 from __future__ import annotations
@@ -10,11 +10,12 @@ import ast
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 
 from torchlint.syntax import bindings
-from torchlint.syntax.bindings import FunctionNode
+from torchlint.syntax.bindings import Definition
 from torchlint.syntax.parse import ParsedFile
 from torchlint.syntax.reading import Reading, Rows
 
@@ -79,6 +80,8 @@ class _Piece(NamedTuple):
     is_broken: bool
 
 
+# An edit's new version is the next one's old version.
+@lru_cache(maxsize=2)
 def _pieces(file: ParsedFile) -> list[_Piece] | None:
     """None for a notebook, and for a file that is broken outside its pieces."""
     if file.source.cells or any(map(bindings.is_broken, bindings.statements(file.tree.body))):
@@ -95,18 +98,23 @@ def _pieces(file: ParsedFile) -> list[_Piece] | None:
 
 
 def _editable(scope: ast.Module | ast.ClassDef, lines: list[str]) -> Iterator[tuple[str, int, int]]:
-    """The signatures, bodies, assignments and docstrings that have their rows to themselves."""
+    """The headers, bodies, assignments and docstrings that have their rows to themselves."""
     statements = list(bindings.statements(scope.body))
     for statement, following in zip_longest(statements, statements[1:]):
         first, indent = statement.lineno, statement.col_offset
-        if isinstance(statement, ast.ClassDef):
-            yield from _editable(statement, lines)
-        elif not _starts_row(statement, lines) or not _starts_row(following, lines):
+        if not _starts_row(statement, lines) or not _starts_row(following, lines):
             continue
-        elif isinstance(statement, FunctionNode):
-            if _starts_row(body := statement.body[0], lines):
-                yield f"{indent} def {statement.name}", first, body.lineno - 1
-                yield "", body.lineno, _last_row(statement, lines)
+        if isinstance(statement, Definition):
+            if not _starts_row(statement.body[0], lines):
+                continue
+            first, last = bindings.header_rows(statement)
+            # Among definitions of one name, decorators such as `@size.setter` decide which holds.
+            kinds = [getattr(decorator, "attr", "") for decorator in statement.decorator_list]
+            yield f"{indent} {type(statement)} {statement.name} {kinds}", first, last
+            if isinstance(statement, ast.ClassDef):
+                yield from _editable(statement, lines)
+            else:
+                yield "", last + 1, _last_row(statement, lines)
         elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             if statement.value.lineno == first:
                 target = lines[first - 1].encode(errors="replace")[: statement.value.col_offset]
