@@ -8,7 +8,6 @@ from torchlint.analysis.facts import has_escaped
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
-from torchlint.analysis.values import MISSING
 from torchlint.checks._spelling import nearest
 from torchlint.checks.modules._context import short_name
 from torchlint.checks.rule import Note, Report, Rule
@@ -72,7 +71,7 @@ def built(event: Constructed, run: Run) -> None:
     cls = module.cls
     if not (isinstance(cls, ClassValue) and is_module(module)):
         return
-    if "forward" in module.slots or cls.find(run, "forward") is not MISSING:
+    if "forward" in module.slots or cls.defines(run, "forward"):
         return
     if not module.is_fully_known():
         return

@@ -52,10 +52,8 @@ _MODEL = _Allowance(each=MODULE_STEPS, function=500, file=6_000)
 _OWN_LAYER = _Allowance(each=MODULE_STEPS, function=300, file=sys.maxsize)
 
 
-class _Ledger:
-    def __init__(self) -> None:
-        self.open: Counter[_Allowance] = Counter()
-        self.is_unrelated: dict[ParsedFile, bool] = {}
+class _Open(Counter[_Allowance]):
+    """How many calls under each allowance are running."""
 
 
 def steps_for(base: int, node: bindings.Definition) -> int:
@@ -79,15 +77,14 @@ def _allowance(run: Run, function: Function, call: Call) -> _Allowance | None:
     given = (*call.args, *call.keywords.values())
     if given and all(type(arg) is Const and not isinstance(arg.value, str) for arg in given):
         return None
-    unrelated = run.state(_Ledger).is_unrelated
-    if file not in unrelated:
-        is_logging = file.source.path.stem in ("logging", "logger")
-        unrelated[file] = is_logging or not run.library.is_mentioned_in(file.source.text)
+    is_unrelated = file.source.path.stem in ("logging", "logger") or not any(
+        map(file.source.mentions, run.library.vocabulary)
+    )
     if run.entry.kind == "module" and _may_be_script(run.file):
         # A script's configuration lives in such files too.
-        return _HELPER if unrelated[file] else None
+        return _HELPER if is_unrelated else None
     is_framework = len(file.source.text) > _FRAMEWORK_CHARACTERS and function.name != "forward"
-    if unrelated[file] or (is_framework and (run.entry.kind == "method" or not is_model)):
+    if is_unrelated or (is_framework and (run.entry.kind == "method" or not is_model)):
         return _PLUMBING
     if all(type(arg) in (Const, Unknown) for arg in given) and _returns_nothing(function.node):
         return _PLUMBING
@@ -149,7 +146,7 @@ def follow(
     allowance = _allowance(run, function, call)
     if allowance is None:
         return body()
-    ledger, tally, node = run.state(_Ledger), run.tally, function.node
+    running, tally, node = run.state(_Open), run.tally, function.node
     key = node.lineno if function.scope.file is run.file else node
     is_dear = _length(function) > _TRIVIAL_STEPS or tally.is_over(key, 0)
     if tally.is_over(key, allowance.function) or (
@@ -158,16 +155,16 @@ def follow(
         return skip()
     first, last, was_spent = run.steps, entry.last_step, entry.spent
     entry.last_step = min(last, first + allowance.each)
-    ledger.open[allowance] += 1
+    running[allowance] += 1
     try:
         return body()
     finally:
         entry.last_step = last
-        ledger.open[allowance] -= 1
+        running[allowance] -= 1
         if entry.spent and not was_spent:
             # Whatever it skipped stays within what it was given.
             entry.spent = False
             run.escape(function, *call.args, *call.keywords.values())
         if (cost := run.steps - first) > _TRIVIAL_STEPS:
             tally.spend(key, cost)
-            tally.spend(allowance, 0 if ledger.open[allowance] else cost)
+            tally.spend(allowance, 0 if running[allowance] else cost)

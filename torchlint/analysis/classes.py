@@ -47,6 +47,14 @@ class Class(Static):
                 return run.resolve(value)
         return MISSING
 
+    def defines(self, run: Run, name: str) -> bool:
+        """Whether `find` would give something. A method's decorators need not run for that."""
+        return any(
+            name in bindings.bindings(cls.body.node)
+            for cls in self.mro
+            if isinstance(cls, ClassValue)
+        ) or (self.find(run, name) is not MISSING)
+
     def inherits(self, name: str) -> bool:
         """Whether this is, or derives from, the modelled class with this dotted name."""
         return LIBRARY.values.get(name) in self.mro

@@ -153,7 +153,8 @@ def _run_on_built_instance(run: Run, cls: ClassValue, methods: list[FunctionNode
         for prepare in LIBRARY.instance_preparations:
             prepare(run, instance)
         source = cls.body.file.source.segment(cls.node)
-        inherited = cls.find(run, "forward")
+        is_own = any(method.name == "forward" for method in methods)
+        inherited = MISSING if is_own else cls.find(run, "forward")
         if isinstance(inherited, Function) and (node := _calling_back(run, inherited, methods)):
             with _after_constructor(run, instance, node):
                 enter(run, inherited, instance)

@@ -241,9 +241,6 @@ class Library:
             return name
         return next(filter(None, (rename(name) for rename in self.renamers)), name)
 
-    def is_mentioned_in(self, text: str) -> bool:
-        return any(word in text for word in self.vocabulary)
-
     def describes(self, package: str) -> bool:
         return any(name.startswith(f"{package}.") for name in self.values)
 
