@@ -6,9 +6,9 @@ report, or that depended on the path, is never remembered, so there is nothing t
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Hashable
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from torchlint.analysis.calls import Call
@@ -104,12 +104,20 @@ def copy_of(value: Value) -> Value:
         return Unknown("it is a copy of an object that holds a closure")
 
 
+@cache
+def _fields(kind: type) -> list[str]:
+    """What a copy takes over of an entity or a dataclass. `copy.copy` is far slower."""
+    if issubclass(kind, Entity):
+        return [name for base in kind.__mro__ for name in getattr(base, "__slots__", ())]
+    return [field.name for field in fields(kind)] if is_dataclass(kind) else []
+
+
 def _copy(root: Value, since: int, keep_sizes: bool = False) -> Value:
     """Copies the entities born since a time, and shares the older ones."""
     copies: dict[int, Any] = {}
 
     def visit(item: Any) -> Any:
-        kind = type(item)
+        kind: type = type(item)
         if kind is Const:
             return item
         if kind is tuple:
@@ -128,16 +136,21 @@ def _copy(root: Value, since: int, keep_sizes: bool = False) -> Value:
                 twin: Entity = Unknown(item.reason, size=size, is_number=item.is_number)
                 copies[id(item)] = twin
                 return twin
-            twin = copies[id(item)] = copy.copy(item)
+            twin = copies[id(item)] = object.__new__(kind)
+            for name in _fields(kind):
+                setattr(twin, name, getattr(item, name))
             twin.born = tick()
-            twin.slots = {key: visit(value) for key, value in item.slots.items()}
+            twin.slots = {
+                key: value if type(value) is Const else visit(value)
+                for key, value in item.slots.items()
+            }
             return twin
         if kind is Choice:
             return Choice([(guard, visit(value)) for guard, value in item.options])
         if kind is Belief:
             return Belief(visit(item.content))
-        if is_dataclass(item):
-            return kind(**{f.name: visit(getattr(item, f.name)) for f in fields(item)})
+        if names := _fields(kind):
+            return kind(**{name: visit(getattr(item, name)) for name in names})
         return item
 
     result: Value = visit(root)

@@ -17,6 +17,7 @@ from torchlint.analysis.project import Finder, Project
 from torchlint.analysis.run import Observer, Observers
 from torchlint.analysis.stack import with_room
 from torchlint.checks.rule import Rule
+from torchlint.engine import collector
 from torchlint.engine.parts import Found, Outcome, run_part
 from torchlint.engine.shapes import Assignment, Watch, summarise
 from torchlint.findings import Finding
@@ -121,6 +122,7 @@ def _run(
     for index, part in enumerate(entries.parts(file)):
         outcome = earlier[index].after(revision, progress) if revision else None
         if outcome is None:
+            collector.sweep_part()
             outcome = run_part(entries.start(file, finder, observers, options, progress), part)
         progress.add(outcome.account)
         outcomes.append(outcome)
