@@ -39,7 +39,10 @@ def run(args: argparse.Namespace) -> int:
     collector.tune()
     command = _Command(args)
     checked = command.check_stdin() if reads_stdin else command.check_paths()
-    return command.conclude(checked)
+    status = command.conclude(checked)
+    # Sets the trees aside, or Python would go through them all once more on exit.
+    collector.tune()
+    return status
 
 
 def _wrong_call(message: str) -> int:
