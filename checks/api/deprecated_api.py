@@ -73,6 +73,10 @@ _SOFTMAXES = {
 _NO_GRAD = "put the code under `with torch.no_grad():`"
 
 
+class _Reported(set[tuple[ast.AST, str]]):
+    """Looking at the code around a use costs too much to repeat in each pass of a loop."""
+
+
 def _is_current(run: Run, change: Change) -> bool:
     """Deprecated in the target version, and not yet removed from it."""
     is_removed = change.removed is not None and is_at_least(run, change.removed)
@@ -91,8 +95,10 @@ def _is_exempt(use: Use, change: Change) -> bool:
 
 
 def _report(run: Run, site: Site, change: Change) -> Iterator[Report]:
-    use = use_at(run, site) if _is_current(run, change) else None
+    reported, key = run.state(_Reported), (site.node, change.name)
+    use = use_at(run, site) if key not in reported and _is_current(run, change) else None
     if use and change.deprecated and not _is_exempt(use, change):
+        reported.add(key)
         yield Report(
             use.site,
             f"`{change.name}` is deprecated since {release(change.deprecated)}",

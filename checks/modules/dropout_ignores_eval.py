@@ -150,10 +150,12 @@ def called(event: ModuleCalled, run: Run) -> Iterator[Report] | None:
 
 
 def _fresh_layer(run: Run, dropout: Instance, call: Call) -> Iterator[Report]:
+    forward = running_forward(run)
+    if forward is None or dropout.born < forward.born or dropout.slots.get("training") != TRUE:
+        return
     if has_escaped(dropout) or not dropout.origin:
         return
-    forward = _unguarded_forward(run, call, dropout.attribute(run, "p"))
-    if forward is None or dropout.born < forward.born or dropout.slots.get("training") != TRUE:
+    if _unguarded_forward(run, call, dropout.attribute(run, "p")) is None:
         return
     owner = forward.receiver
     is_kept = owner and is_module(owner) and any(part is dropout for _, part in walk(run, owner))

@@ -129,7 +129,8 @@ class Recorder:
             given += options(argument)
             if not isinstance(argument, Instance):
                 given += argument.references()
-        may_clear = bool(_CLEARING.search(event.call.callee.text))
+        name = event.call.site.source.segment(event.call.callee.node).lower()
+        may_clear = "grad" in name and bool(_CLEARING.search(event.call.callee.text))
         for activity in watched:
             activity.handed_out.update(given)
             activity.may_clear_by_hand |= may_clear

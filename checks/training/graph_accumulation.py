@@ -21,7 +21,7 @@ from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.grad_mode import grad_enabled
 from torchlint.pytorch.tensor import Tensor
 from torchlint.pytorch.training.recognition import last_name, receiver_node
-from torchlint.syntax.bindings import bindings_in
+from torchlint.syntax.bindings import bindings_in, per_node
 
 rule = Rule(
     __name__,
@@ -146,8 +146,9 @@ def _accumulation(site: Site) -> tuple[ast.expr, ast.expr] | None:
         return node.target, node.value
     if isinstance(node, ast.BinOp):
         before = site.source.line(node.lineno)[: site.source.extent(node)[0].column - 1]
-        for total in _factors(node.left):
-            if re.fullmatch(rf"\s*{re.escape(site.source.segment(total))}\s*=\s*", before):
+        target, equals, rest = before.rpartition("=")
+        for total in _factors(node.left) if equals and not rest.strip() else ():
+            if target.strip() == site.source.segment(total):
                 return total, node.right
     return None
 
@@ -175,8 +176,13 @@ def _lasts(run: Run, total: ast.expr) -> bool:
     loop = run.loops[-1]
     if loop.site.caller is not run.frame.caller:
         return total.id in (run.frame.redirected or ())
-    assignments = bindings_in(getattr(loop.site.node, "body", ())).get(total.id, ())
+    assignments = _bindings_of_loop(loop.site.node).get(total.id, ())
     return all(_continues(statement, total.id, loop) for statement in assignments)
+
+
+@per_node
+def _bindings_of_loop(node: ast.AST) -> dict[str, list[ast.stmt]]:
+    return bindings_in(getattr(node, "body", ()))
 
 
 def _continues(statement: ast.stmt, name: str, loop: Loop) -> bool:

@@ -14,7 +14,6 @@ from torchlint.findings import Severity
 from torchlint.pytorch.autograd.backward import BackwardCalled
 from torchlint.pytorch.events import ModeSet, ModuleReturned, OperationApplied
 from torchlint.pytorch.grad_mode import grad_enabled
-from torchlint.pytorch.modules import running_modules
 from torchlint.pytorch.tensor import Tensor
 
 rule = Rule(
@@ -86,11 +85,9 @@ def note_training(event: BackwardCalled, run: Run) -> None:
     run.scratch(_Seen).just_switched.clear()
 
 
-@rule.on(ModuleReturned)
+@rule.on(ModuleReturned, "outer")
 def note_call(event: ModuleReturned, run: Run) -> None:
     model, site = event.called.module, event.called.call.site
-    if running_modules(run):
-        return
     seen = run.scratch(_Seen)
     if grad_enabled(run) is not False:
         seen.called_with_gradients.add(model)

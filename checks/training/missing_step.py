@@ -95,10 +95,12 @@ def note_idle(event: LoopFinished, run: Run) -> None:
     activity = _recorder.activity(run, event.loop)
     if activity is None or not activity.backwards or activity.reads_gradients:
         return
-    if matches(event.loop, r"^[^#\n]*\byield\b"):
+    stepped = run.scratch(_Stepped)
+    clears = [c for c in repeated(activity.clears, event.loop) if c.subject not in stepped]
+    if not clears or matches(event.loop, r"^[^#\n]*\byield\b"):
         # Whoever takes the items may step between them.
         return
-    for clear in repeated(activity.clears, event.loop):
+    for clear in clears:
         step = f" {receiver(clear.call)}.step("
         # The loop does step on another branch, which this call does not take.
         if is_module(clear.subject) and is_written_in(event.loop, "optimizer.step("):

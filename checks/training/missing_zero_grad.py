@@ -72,7 +72,9 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
         # Without its parentheses, `zero_grad` is another rule's finding.
         clearing = [owner for owner, name in activity.mentioned if name == "zero_grad"]
         clearing += [clear.subject for clear in activity.clears]
-        if activity.hides(run, optimizer) or any(_clears(run, c, optimizer) for c in clearing):
+        if optimizer in clearing or activity.hides(run, optimizer):
+            continue
+        if any(_clears(run, target, optimizer) for target in dict.fromkeys(clearing)):
             continue
         name = stepped(step.call)
         if is_written_in(loop, f" {name}.zero_grad(") or matches(loop, r"^\s*del .*\.grad\b"):
@@ -134,8 +136,6 @@ def report_manual_step(event: EntryFinished, run: Run) -> Iterator[Report]:
 
 def _clears(run: Run, target: Value, optimizer: Value) -> bool:
     """Whether `target.zero_grad()` may reach this optimizer's parameters."""
-    if target is optimizer:
-        return True
     mine, theirs = traced_owners(run, optimizer), traced_owners(run, target)
     return may_overlap(run, mine, theirs)
 

@@ -164,10 +164,9 @@ def _is_periodic(node: ast.AST) -> bool:
     return not any(isinstance(s, ast.Break | ast.Return) for s in statements([node]))
 
 
-@rule.on(ModuleCalled)
+@rule.on(ModuleCalled, "outer")
 def note_call(event: ModuleCalled, run: Run) -> None:
-    if not running_modules(run):
-        _note_call(run, _bare(run, event.called.module), event.called.call.site)
+    _note_call(run, _bare(run, event.called.module), event.called.call.site)
 
 
 @rule.on(UnknownMethodCalled, "__call__")
@@ -251,7 +250,9 @@ def report(event: OptimizerStepped, run: Run) -> Iterator[Report]:
     owners = owners_of(run, event.optimizer)
 
     def is_updated(model: Instance) -> bool:
-        return any(contains(run, model, owner) or contains(run, owner, model) for owner in owners)
+        return model in owners or any(
+            contains(run, model, owner) or contains(run, owner, model) for owner in owners
+        )
 
     for model in seen.switched:
         state = next((s for s in _states(run, model) if s.forward and s.is_for_evaluation), None)

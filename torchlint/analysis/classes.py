@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Constructed
@@ -21,6 +21,8 @@ from torchlint.syntax.parse import ParsedFile
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
     from torchlint.analysis.run import Run
+
+C = TypeVar("C", bound="Class")
 
 
 class Class(Static):
@@ -198,7 +200,7 @@ class NativeClass(External, Class):
         self, name: str, *bases: NativeClass, attributes: Iterable[str] | None = None
     ) -> None:
         super().__init__(name)
-        self.mro = (self, *_linearise(bases))
+        self.mro: tuple[NativeClass, ...] = (self, *_linearise(bases))
         self.members: dict[str, Value] = {}
         self._is_open = attributes is None
         self.attributes = frozenset(attributes or ())
@@ -220,6 +222,15 @@ class NativeClass(External, Class):
 
     def own(self, run: Run, name: str) -> Value:
         return self.members.get(name, MISSING)
+
+    def find(self, run: Run, name: str, after: Class | None = None) -> Value:
+        """The same search, made short: it runs for each method of a tensor or a layer."""
+        if after is not None:
+            return super().find(run, name, after)
+        for cls in self.mro:
+            if name in cls.members:
+                return cls.members[name]
+        return MISSING
 
     def attribute(self, run: Run, name: str) -> Value:
         value = self.class_attribute(run, name)
@@ -253,7 +264,7 @@ def _broken_classes(tree: ast.Module) -> set[str]:
     }
 
 
-def _linearise(bases: Sequence[Class]) -> list[Class]:
+def _linearise(bases: Sequence[C]) -> list[C]:
     """Each ancestor at its last place, which is Python's order in all but contrived cases."""
-    chain = [ancestor for base in bases for ancestor in base.mro]
+    chain: list[Any] = [ancestor for base in bases for ancestor in base.mro]
     return list(reversed(dict.fromkeys(reversed(chain))))

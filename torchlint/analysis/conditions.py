@@ -105,7 +105,7 @@ class Logic:
         return condition
 
     def negate(self, truth: Truth) -> Truth:
-        if isinstance(truth, bool):
+        if truth is True or truth is False:
             return not truth
         if truth.negation is None:
             truth.negation = Not(truth)
@@ -178,6 +178,10 @@ class Logic:
                     return verdict
         return None
 
+    def has_tested(self, subject: Unknown) -> bool:
+        """Whether the path assumes anything about it."""
+        return subject in self.assumed.slots
+
     def _believed(self, condition: Condition) -> bool | None:
         belief = self.assumed.slots.get(condition)
         if not isinstance(belief, Belief):
@@ -217,11 +221,10 @@ class Logic:
         return verdicts.pop() if len(verdicts) == 1 else None
 
     def assume(self, truth: Truth, holds: bool = True) -> None:
-        if isinstance(truth, bool):
+        if truth is True or truth is False:
             return
         if type(truth) is Not:
-            self.assume(truth.inner, not holds)
-            return
+            truth, holds = truth.inner, not holds
         if truth in self.assumed.slots:
             return
         self._run.heap.write(self.assumed, truth, Belief(holds, tick()))

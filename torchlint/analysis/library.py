@@ -80,24 +80,32 @@ class Model:
             for name, convert in self.conversions
             if name in self.signature.positional
         ]
+        # The parameters that Python can bind by itself, with their positions.
+        converted = dict(self.conversions)
+        self._plain = {
+            name: position if position < len(self.signature.positional) else sys.maxsize
+            for position, name in enumerate(names[1:])
+            if position + 1 >= code.co_posonlyargcount and name not in converted
+        }
         self._arities = range(
             len(self.required), sys.maxsize if self.signature.takes_args else code.co_argcount
         )
 
     def apply(self, call: Call) -> Value | None:
         """None where the call is not one that the model knows."""
-        if call.keywords or call.more_args or call.more_keywords:
-            return self._apply_by_name(call)
         args = [*call.args]
         count = len(args)
-        if count not in self._arities:
-            return None
+        if call.more_args or call.more_keywords or count not in self._arities:
+            return self._apply_by_name(call)
+        for name in call.keywords:
+            if self._plain.get(name, -1) < count:
+                return self._apply_by_name(call)
         for position, convert in self._conversions_by_position:
             if position < count:
                 if (converted := convert(call.run, args[position])) is None:
                     return None
                 args[position] = converted
-        return self.handler(call, *args)
+        return self.handler(call, *args, **call.keywords)
 
     def _apply_by_name(self, call: Call) -> Value | None:
         bound = self.signature.bind(call)

@@ -256,7 +256,7 @@ def _forget(run: Run, mark: Mark) -> None:
 
 
 def _is_fact(value: Value) -> bool:
-    return Held in map(type, options(value))
+    return type(value) is Held or Held in map(type, options(value))
 
 
 def _keeps_changing(before: Value, now: Value) -> bool:

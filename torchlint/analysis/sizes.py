@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from math import gcd
 
@@ -58,11 +58,13 @@ Monomial = tuple[Factor, ...]
 class Polynomial:
     """A sum of products with at least one symbol. `==` means provably equal."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_hash", "_results", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         self.terms = terms
         self._hash: int | None = None
+        # Of arithmetic with integers, which each run of a model repeats.
+        self._results: dict[tuple[Arithmetic, int], Size] = {}
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -72,27 +74,21 @@ class Polynomial:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Polynomial) and self.terms == other.terms
 
+    def _compute(self, arithmetic: Arithmetic, other: Size) -> Size:
+        if not isinstance(other, int):
+            return arithmetic(self, other)
+        key = (arithmetic, other)
+        if key not in self._results:
+            self._results[key] = arithmetic(self, other)
+        return self._results[key]
+
     def __add__(self, other: Size) -> Size:
-        if isinstance(other, int) and not other:
-            return self
-        terms = dict(self.terms)
-        for monomial, coefficient in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + coefficient
-        return _size(terms)
+        return self if other == 0 else self._compute(_add, other)
 
     __radd__ = __add__
 
     def __mul__(self, other: Size) -> Size:
-        if isinstance(other, int):
-            return self if other == 1 else _size({m: a * other for m, a in self.terms.items()})
-        terms: dict[Monomial, int] = {}
-        for left, a in self.terms.items():
-            for right, b in other.terms.items():
-                monomial = tuple(sorted(left + right, key=_order)) if right else left
-                if len(monomial) > _MOST_FACTORS:
-                    return fresh()
-                terms[monomial] = terms.get(monomial, 0) + a * b
-        return _size(terms)
+        return self if other == 1 else self._compute(_multiply, other)
 
     __rmul__ = __mul__
 
@@ -106,7 +102,7 @@ class Polynomial:
         return -self + other
 
     def __floordiv__(self, other: Size) -> Size:
-        return _floor_divide(self, other)
+        return self._compute(_floor_divide, other)
 
     def __rfloordiv__(self, other: Size) -> Size:
         return _floor_divide(other, self)
@@ -121,6 +117,7 @@ class Polynomial:
 
 
 Size = int | Polynomial
+Arithmetic = Callable[[Size, Size], Size]
 
 
 def fresh(name: str | None = None, likely: int | None = None) -> Polynomial:
@@ -210,6 +207,24 @@ def _size(terms: dict[Monomial, int]) -> Size:
     if not any(terms):
         return terms.get((), 0)
     return Polynomial(terms) if len(terms) <= _MOST_TERMS else fresh()
+
+
+def _add(left: Size, right: Size) -> Size:
+    terms = dict(_terms(left))
+    for monomial, coefficient in _terms(right).items():
+        terms[monomial] = terms.get(monomial, 0) + coefficient
+    return _size(terms)
+
+
+def _multiply(first: Size, second: Size) -> Size:
+    terms: dict[Monomial, int] = {}
+    for left, a in _terms(first).items():
+        for right, b in _terms(second).items():
+            monomial = tuple(sorted(left + right, key=_order)) if right else left
+            if len(monomial) > _MOST_FACTORS:
+                return fresh()
+            terms[monomial] = terms.get(monomial, 0) + a * b
+    return _size(terms)
 
 
 def _floor_divide(numerator: Size, denominator: Size) -> Size:

@@ -51,14 +51,14 @@ class OperationFailed(Event):
 
 
 @dataclass(slots=True)
-class ModuleCalled(Event):
-    """A module is about to run its `forward`."""
+class ModuleCalled(Named):
+    """A module is about to run its `forward`. The topic is `inner` within another, else `outer`."""
 
     called: ModuleCall
 
 
 @dataclass(slots=True)
-class ModuleReturned(Event):
+class ModuleReturned(Named):
     called: ModuleCall
     result: Value
 

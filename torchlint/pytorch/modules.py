@@ -183,11 +183,13 @@ def call_module(call: Call, module: Value, place: Place) -> Value:
 def _run_forward(called: ModuleCall) -> Value:
     module, call = called.module, called.call
     run = call.run
-    run.emit(ModuleCalled(called))
+    running = running_modules(run)
+    topic = "inner" if running else "outer"
+    run.emit(ModuleCalled(topic, called))
     if FORWARD_HOOKS.certain(run, module) != ():
         call = call.with_args([Unknown("a hook may replace it") for _ in call.args])
-    running = running_modules(run)
-    if running_layer(run) and module in [outer.module for outer in running[-8:]]:
+    is_in_layer = running and running[-1].frame is run.frame
+    if is_in_layer and module in [outer.module for outer in running[-8:]]:
         return call.unfollowed()
     if not running and run.loops and _is_whole_model(run, module):
         for loop in run.loops:
@@ -209,7 +211,8 @@ def _run_forward(called: ModuleCall) -> Value:
         for hooks in FORWARD_HOOKS.possible(run, module):
             for hook in hooks:
                 forget_effects(run, hook)
-    run.emit(ModuleReturned(called, result))
+    if run.is_observed(ModuleReturned, topic):
+        run.emit(ModuleReturned(topic, called, result))
     return result
 
 

@@ -36,10 +36,10 @@ def common_device(tensors: Sequence[Tensor]) -> Device | None:
 
 
 def check_devices(run: Run, tensors: Sequence[Tensor]) -> None:
-    if len({id(tensor.state.device) for tensor in tensors}) == 1:
+    if len({id(device) for tensor in tensors if (device := tensor.state.device)}) < 2:
         return
     # A CPU tensor without dimensions goes with any device.
-    placed = [t for t in tensors if t.is_torch and t.device and (t.device != CPU or t.trailing)]
+    placed = [t for t in tensors if t.is_torch and t.device and (t.trailing or t.device != CPU)]
     for previous, tensor in pairwise(placed):
         # A weight and its bias need one check, unless it matters where each was made.
         if tensor.device is not previous.device or tensor.device == CPU:
@@ -79,7 +79,8 @@ def on_this_path(run: Run, device: Device | None) -> Device | None:
     if device is None or (len(device.kinds) < 2 and not isinstance(device.key, frozenset)):
         return device
     if not isinstance(device.key, frozenset):
-        is_cuda = run.logic.decide(run.equal(device.attribute(run, "type"), Const("cuda")))
+        kind = run.derived(device, "type")
+        is_cuda = not run.logic.has_tested(kind) or run.logic.decide(run.equal(kind, Const("cuda")))
         return CPU if is_cuda is False and device.kinds == CPU.kinds | CUDA.kinds else device
     possible = [option for guard, option in device.key if run.logic.decide(guard) is not False]
     return possible[0] if len(possible) == 1 else device

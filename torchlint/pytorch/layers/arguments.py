@@ -36,8 +36,10 @@ class ArgumentRejected(Event):
 
 def items(run: Run, value: Value) -> list[Value] | None:
     """The items of a tuple or list, if they are known."""
-    known = value.elements(run).known if isinstance(value, TupleValue | ListValue) else None
-    return None if known is None else [run.resolve(item) for item in known]
+    if isinstance(value, TupleValue):
+        return list(map(run.resolve, value.items))
+    known = value.elements(run).known if isinstance(value, ListValue) else None
+    return None if known is None else list(map(run.resolve, known))
 
 
 def require_integers(call: Call, /, **arguments: Value) -> bool:

@@ -115,7 +115,7 @@ def batch_norm(
     if axis := _channel_axis(input):
         _require_channels(run, input, axis, running_mean, weight)
     shape = input.shape
-    if shape and sizes.product((shape[0], *shape[2:])) == 1 and _surely_trains(run, training):
+    if shape and shape[0] == 1 and set(shape[2:]) <= {1} and _surely_trains(run, training):
         raise Failure(
             "needs more than one value per channel while it trains",
             input,
