@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.findings import Fix, Severity
@@ -19,7 +20,7 @@ class Note(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     """A mistake at a site, which may be in another file than the one being checked.
 

@@ -1,9 +1,8 @@
 """Which loader the running code takes its batches from."""
 
-from dataclasses import dataclass
-
 from torchlint.analysis.choices import options
 from torchlint.analysis.events import Loop, LoopFinished
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -13,7 +12,7 @@ from torchlint.pytorch.data.loaders import LoaderIterated
 from torchlint.pytorch.data.samplers import BATCH_SAMPLER
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Pass:
     """One pass over a loader. `outer` are the loops that were running when it began."""
 

@@ -15,6 +15,7 @@ from torchlint.analysis.events import (
     UnknownMethodCalled,
 )
 from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import External
 from torchlint.analysis.run import Run
@@ -31,7 +32,7 @@ _CLEARING = re.compile("(zero|reset|clear).*grad|grad.*(zero|reset|clear)", re.I
 _UPDATING = re.compile("step|update|optimi|minimi|apply_grad|zero|reset|clear", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Action:
     subject: Value
     call: Call

@@ -1,9 +1,10 @@
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import AttributeRead, AttributeStored, CallUnfollowed, Event
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Entity, Value
@@ -53,13 +54,13 @@ rule = Rule(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Clear:
     target: Value
     call: Call = field(compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class _SinceBackward:
     """Paths that differ only in where these things happened count as the same."""
 

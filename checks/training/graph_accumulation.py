@@ -1,7 +1,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
@@ -12,6 +11,7 @@ from torchlint.analysis.events import (
     Loop,
     UnknownMethodCalled,
 )
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Entity, Unknown, Value
@@ -63,7 +63,7 @@ _RECORDER = re.compile(r"logger|meter|track|writer|queue|window|recent", re.IGNO
 _MOST_TRACED = 64
 
 
-@dataclass(frozen=True)
+@frozen
 class _Kept:
     site: Site
     value: Value

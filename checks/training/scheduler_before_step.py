@@ -1,13 +1,13 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
 from torchlint.analysis.containers import ListValue, TupleValue, members
 from torchlint.analysis.events import ExternalCalled, Loop
 from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.run import Run
 from torchlint.analysis.values import NONE, Entity, Value
 from torchlint.checks.rule import Note, Report, Rule
@@ -56,7 +56,7 @@ rule = Rule(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _EarlyStep:
     call: Call
     loop: Loop | None

@@ -1,7 +1,7 @@
 import ast
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import options
@@ -13,6 +13,7 @@ from torchlint.analysis.events import (
     UnknownMethodCalled,
 )
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.run import Run
 from torchlint.analysis.sites import Site
@@ -74,7 +75,7 @@ rule = Rule(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class _Evaluating:
     """A model since `eval()`, until `train()`."""
 

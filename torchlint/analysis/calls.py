@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.events import CallUnfollowed
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import NONE, Unknown, Value
 
@@ -74,7 +75,7 @@ class Call:
         return Unknown(reason)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Signature:
     positional: tuple[str, ...]
     keyword_only: tuple[str, ...]

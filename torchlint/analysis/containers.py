@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.choices import Choice, join, mapped, options
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import External
 from torchlint.analysis.values import (
     MISSING,
@@ -48,7 +48,7 @@ def _has(run: Run, items: Sequence[Value], member: Value) -> Truth:
     return run.logic.any(run.equal(member, item) for item in items[:MOST_ELEMENTS])
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class TupleValue(Value):
     """`fields` names the items of a named tuple."""
 
@@ -107,7 +107,7 @@ class TupleValue(Value):
         return self.items
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Items(Value):
     """A list's content. If not `complete`, these are only some items that it may hold."""
 
@@ -273,7 +273,7 @@ def members(run: Run, iterable: Value) -> Items:
     return Items((elements.at(1),), False)
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Key:
     """The slot of one dictionary entry."""
 

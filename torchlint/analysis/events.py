@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from torchlint.analysis.frozen import frozen
+
 if TYPE_CHECKING:
     from torchlint.analysis.calls import Call
     from torchlint.analysis.functions import Function
@@ -25,7 +27,7 @@ class Event:
         return None
 
 
-@dataclass(slots=True)
+@frozen
 class Named(Event):
     name: str
 
@@ -33,17 +35,17 @@ class Named(Event):
     topic = property(attrgetter("name"))
 
 
-@dataclass(slots=True)
+@frozen
 class ExternalUsed(Named):
     """A dotted name of an installed package is imported or read, as the user spells it."""
 
 
-@dataclass(slots=True)
+@frozen
 class ExternalImported(Named):
     """An import statement names it. The packages around it have no event of their own."""
 
 
-@dataclass(slots=True)
+@frozen
 class ExternalCalled(Named):
     """A function, class or method of an installed package was called, by its canonical name."""
 
@@ -51,7 +53,7 @@ class ExternalCalled(Named):
     result: Value
 
 
-@dataclass(slots=True)
+@frozen
 class KeywordGiven(Named):
     """A call of `callee`, in an installed package, had a keyword argument of this name."""
 
@@ -59,7 +61,7 @@ class KeywordGiven(Named):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class UnknownMethodCalled(Named):
     """A method is called on an unknown value; `__call__` if the value itself is."""
 
@@ -67,7 +69,7 @@ class UnknownMethodCalled(Named):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class AttributeRead(Named):
     """The code reads `owner.name`."""
 
@@ -75,7 +77,7 @@ class AttributeRead(Named):
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class AttributeStored(Named):
     """The code is about to set `owner.name`."""
 
@@ -83,39 +85,39 @@ class AttributeStored(Named):
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class AttributeMissing(Named):
     """Neither the instance nor its classes, all of them known, have this attribute."""
 
     owner: Instance
 
 
-@dataclass(slots=True)
+@frozen
 class NameAssigned(Event):
     target: ast.Name | ast.Attribute
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class NameRead(Event):
     node: ast.Name
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ParameterBound(Event):
     node: ast.arg
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class CallUnfollowed(Event):
     """Code that the analysis does not see is about to run."""
 
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class ArithmeticApplied(Named):
     """A binary operator, which is the topic, has been applied inside a loop."""
 
@@ -124,7 +126,7 @@ class ArithmeticApplied(Named):
     result: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ComprehensionStarted(Event):
     """A comprehension, or a generator expression, is about to go through `iterable`."""
 
@@ -132,21 +134,21 @@ class ComprehensionStarted(Event):
     iterable: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ItemStored(Event):
     owner: Value
     index: Value
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ResultDiscarded(Event):
     """An expression statement has given this value."""
 
     value: Value
 
 
-@dataclass(slots=True)
+@frozen
 class Constructed(Event):
     """An instance of a project class, or of a modelled class, has been initialised."""
 
@@ -154,7 +156,7 @@ class Constructed(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class FunctionReturned(Event):
     function: Function
     call: Call
@@ -180,21 +182,21 @@ class Loop:
     inner: dict[tuple[ast.AST, ...], set[object] | None] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
+@frozen
 class LoopStarted(Event):
     loop: Loop
 
 
-@dataclass(slots=True)
+@frozen
 class LoopFinished(Event):
     loop: Loop
 
 
-@dataclass(slots=True)
+@frozen
 class EntryFinished(Event):
     """An entry point has run to its end: the time to report what never happened."""
 
 
-@dataclass(slots=True)
+@frozen
 class FileFinished(Event):
     """Every entry point of the file has run."""

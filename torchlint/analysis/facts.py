@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from torchlint.analysis.choices import options
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.heap import ESCAPED
 from torchlint.analysis.values import MISSING, Const, Entity, Value
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Held(Value):
     """The content of a fact, as slot content."""
 

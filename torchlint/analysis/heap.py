@@ -8,9 +8,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, TypeVar, TypeVarTuple
 
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.values import MISSING, Entity, Value, tick
 
 T = TypeVar("T")
@@ -49,14 +49,14 @@ class Escaped(Value):
 ESCAPED = Escaped()
 
 
-@dataclass(slots=True)
+@frozen
 class Mark:
     trail: int
     hidden: int
     time: int
 
 
-@dataclass(slots=True)
+@frozen
 class Snapshot:
     """What one path changed since a mark."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Final
 
@@ -11,6 +10,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice
 from torchlint.analysis.events import AttributeMissing
 from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.functions import Property, setter_of
 from torchlint.analysis.library import BoundMethod, External
 from torchlint.analysis.scopes import LazyScope
@@ -238,7 +238,7 @@ class _Namespace(Opaque):
             self.instance.forget_attributes(run)
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Super(Value):
     """`super()` in a method of `after`."""
 

@@ -13,7 +13,6 @@ import collections.abc
 import numbers
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import cache
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -26,6 +25,7 @@ from torchlint.analysis.events import (
     KeywordGiven,
     UnknownMethodCalled,
 )
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.values import Unknown, Value
 
 if TYPE_CHECKING:
@@ -189,7 +189,7 @@ class NativeFunction(External):
         return BoundMethod(self, instance) if self.is_method and instance is not None else self
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class BoundMethod(Value):
     function: Value
     receiver: Value

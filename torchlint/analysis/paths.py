@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.choices import join
 from torchlint.analysis.conditions import Condition, Truth
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.heap import ESCAPED, Mark, Snapshot
 from torchlint.analysis.values import MISSING, NONE, Entity, Value, tick
 
@@ -30,7 +30,7 @@ class PathEnded(Exception):
     """The expression being evaluated never gives a value: it raises or exits."""
 
 
-@dataclass(slots=True)
+@frozen
 class Outcome:
     guard: Truth
     state: Snapshot

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, Final
 
 from torchlint.analysis import sizes
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.sizes import Size
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class Value:
         return None
 
 
-@dataclass(slots=True)
+@frozen
 class Elements:
     """What iteration gives: all the elements, or else a maker of one for each pass of a loop."""
 
@@ -204,7 +204,7 @@ FALSE: Final = Const(False)
 MOST_ELEMENTS: Final = 512
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Slice(Value):
     start: Value
     stop: Value

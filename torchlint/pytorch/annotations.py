@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.stdlib.wrappers import transparent_decorator
@@ -24,7 +24,7 @@ _FAMILIES = ("Shaped", "Num", "Real", "Inexact", "Float", "Complex", "Integer", 
 _LONGEST_AXIS = 100
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Category(Value):
     """`Float32`, or `Float`, which names no one dtype."""
 
@@ -42,7 +42,7 @@ class _Category(Value):
         return Unknown() if cls is None else _ArrayType(cls, self.dtype, axes)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _ArrayType(Value):
     cls: NativeClass
     dtype: str | None

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, join, options
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import function
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant, tick
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 KINDS = frozenset({"cpu", "cuda", "mps", "xla", "xpu", "npu", "meta"})
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Device(Value):
     """`kinds` are the types that it may have, empty if unknown. `==` means surely the same.
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, External, function
 from torchlint.analysis.values import NONE, Const, Unknown, Value
 
@@ -31,7 +31,7 @@ _PYTHON_TYPES = {"builtins.float": "float64", "builtins.int": "int64", "builtins
 DEFAULT_DTYPE: Fact[str | None] = Fact("float32")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DType(Value):
     name: str
 

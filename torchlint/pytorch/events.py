@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.events import Event, Named
+from torchlint.analysis.frozen import frozen
 
 if TYPE_CHECKING:
     from torchlint.analysis.calls import Call
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from torchlint.pytorch.tensor import Tensor
 
 
-@dataclass(slots=True)
+@frozen
 class OperationApplied(Named):
     """A tensor operation has succeeded, or may have. Its topic is its short name: `softmax`."""
 
@@ -27,7 +27,7 @@ class OperationApplied(Named):
     in_place: bool
 
 
-@dataclass(slots=True)
+@frozen
 class TensorOverwritten(Event):
     """An operation in place has succeeded, or may have."""
 
@@ -35,7 +35,7 @@ class TensorOverwritten(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class OperationFailed(Event):
     """A tensor operation raises. Its topic is the name of the rule that the failure is for."""
 
@@ -50,25 +50,25 @@ class OperationFailed(Event):
         return self.failure.rule
 
 
-@dataclass(slots=True)
+@frozen
 class ModuleCalled(Named):
     """A module is about to run its `forward`. The topic is `inner` within another, else `outer`."""
 
     called: ModuleCall
 
 
-@dataclass(slots=True)
+@frozen
 class ModuleReturned(Named):
     called: ModuleCall
     result: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ForwardMissing(Event):
     called: ModuleCall
 
 
-@dataclass(slots=True)
+@frozen
 class ModuleMoving(Event):
     """A module, or an unknown that is used as one, is about to move to `device`."""
 
@@ -78,7 +78,7 @@ class ModuleMoving(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class ModeSet(Event):
     """`train()` or `eval()` was called."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.functions import Function
 from torchlint.analysis.library import BoundMethod, function
 from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Unknown, Value
@@ -23,7 +23,7 @@ def grad_enabled(run: Run) -> bool | None:
     return None if enabled and run.opaque_contexts else enabled
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Mode(Value):
     """A context manager, or a decorator, that sets a fact of the process for its extent."""
 
@@ -39,7 +39,7 @@ class Mode(Value):
         return InMode(self, call.argument(0, "func", Unknown()))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class InMode(Value):
     mode: Mode
     function: Value
@@ -78,7 +78,7 @@ def inference_mode(call: Call, mode: Value = TRUE) -> Value:
     return _mode(None if inference is None else not inference, mode)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Restore(Value):
     """`set_grad_enabled` acts at once; as a context it also puts the old mode back."""
 

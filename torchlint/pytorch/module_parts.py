@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
 from torchlint.analysis.calls import Call
@@ -11,6 +10,7 @@ from torchlint.analysis.choices import options
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.effects import forget_effects
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.functions import Function
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.library import LIBRARY, BoundMethod, unknown_method
@@ -114,7 +114,7 @@ class Parameters(Entity):
         return (self.owner,)
 
 
-@dataclass(slots=True)
+@frozen
 class ParametersConsumed(Event):
     """Something starts to iterate over the generator."""
 
@@ -249,7 +249,7 @@ def set_submodule(call: Call, self: Instance, target: Value, module: Value, **_:
     return NONE
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Submodules(Value):
     root: Instance
     named: bool

@@ -12,6 +12,7 @@ from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.effects import forget_effects
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.scopes import Frame
@@ -229,7 +230,7 @@ class _CallMethod(Value):
         return _BoundCall(instance) if isinstance(instance, Instance) else Unknown()
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class _BoundCall(Value):
     module: Instance
 

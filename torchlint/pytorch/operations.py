@@ -11,13 +11,14 @@ Origin, gradient state and events are added here.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, TypeGuard
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, BoundMethod, H, Handler, NativeFunction
 from torchlint.analysis.values import (
     FALSE,
@@ -344,7 +345,7 @@ def apply(call: Call, name: str, /, *args: Value, **keywords: Value) -> Value:
     return model.apply(inner) if isinstance(model, NativeFunction) else Unknown()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _UnmodelledMethods(Value):
     """Indexed by name, gives a real method of the tensor that has no model."""
 

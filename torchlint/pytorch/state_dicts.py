@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
@@ -11,6 +10,7 @@ from torchlint.analysis.containers import DictValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.expressions import Text
 from torchlint.analysis.facts import has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import External, function, unknown_method
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import MISSING, NONE, TRUE, Const, Entity, Unknown, Value
@@ -53,7 +53,7 @@ class StateDict(Entity):
         return is_ordered or run.library.builtin_is_instance(dict, cls)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class LoadResult(Value):
     """The missing and unexpected keys that `load_state_dict` returns."""
 
@@ -64,12 +64,12 @@ class LoadResult(Value):
         return Unknown()
 
 
-@dataclass(slots=True)
+@frozen
 class NonModuleCalled(Event):
     value: StateDict | LoadResult
 
 
-@dataclass(slots=True)
+@frozen
 class StateDictLoaded(Event):
     """`target` is a module, or an unknown, which may as well be an optimizer."""
 

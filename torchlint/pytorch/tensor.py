@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final, TypedDict, Unpack
 
 from torchlint.analysis import sizes
 from torchlint.analysis.choices import Choice, options
 from torchlint.analysis.classes import NativeClass
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.heap import ESCAPED
 from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sites import Site
@@ -135,7 +135,7 @@ _fields: Final = attrgetter(
 _NOTHING_KNOWN: Final = State()
 
 
-@dataclass(slots=True)
+@frozen
 class Producer:
     """The operation that made a tensor, by its short name."""
 
@@ -399,7 +399,7 @@ def as_tensor(run: Run, value: Value, cls: NativeClass | None = TENSOR) -> Tenso
     return tensor
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TensorProperty(Value):
     read: Callable[[Run, Tensor], Value]
 

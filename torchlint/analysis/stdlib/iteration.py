@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import product as cartesian
 from math import prod
 from types import GeneratorType
@@ -13,6 +12,7 @@ from torchlint.analysis import operators
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import boolean
 from torchlint.analysis.containers import ListValue, TupleValue, members
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import function
 from torchlint.analysis.values import (
     MISSING,
@@ -35,7 +35,7 @@ _ZERO = Const(0)
 _EMPTY = TupleValue(())
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Counter(Value):
     """A range of unknown length."""
 
@@ -46,7 +46,7 @@ class Counter(Value):
         return counting(run, self.start, self.upward)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Zipped(Value):
     """`zip` and `enumerate`. It keeps its sources, so that a loop knows what it runs over."""
 
@@ -69,7 +69,7 @@ class Zipped(Value):
         return self.sources
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Endless(Value):
     """`itertools.count`."""
 
@@ -82,7 +82,7 @@ class Endless(Value):
         return counting(run, self.start)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Iterator(Value):
     """`iter(source)`, or a part of it. Its position is not tracked."""
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call, Signature
 from torchlint.analysis.classes import Class, ClassValue, NativeClass
 from torchlint.analysis.containers import TupleValue, members
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, function
 from torchlint.analysis.run import Run
@@ -16,7 +16,7 @@ from torchlint.analysis.values import MISSING, NONE, Unknown, Value, constant
 LIBRARY.conversions["Instance"] = lambda run, value: value if isinstance(value, Instance) else None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Field(Value):
     default: Value
     factory: Value
@@ -59,7 +59,7 @@ def _field_values(call: Call, cls: Class) -> dict[str, Value] | None:
     return values
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DataclassInit(Value):
     cls: ClassValue
 
@@ -105,7 +105,7 @@ def new_named_tuple(call: Call, cls: Value, *args: Value, **named: Value) -> Val
     return None if values is None else TupleValue(tuple(values.values()), tuple(values))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TupleType(Value):
     fields: tuple[str, ...]
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, External, function, unknown_method
 from torchlint.analysis.paths import PathEnded
 from torchlint.analysis.run import Catcher, Run
@@ -23,7 +23,7 @@ for _name in ("print", "id", "open", "format", "hash", "input", "dir", "ord", "c
     LIBRARY.harmless.add(f"builtins.{_name}")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Identity(Value):
     """A decorator that leaves a function as it is."""
 
@@ -57,7 +57,7 @@ def cast(call: Call, kind: Value, value: Value) -> Value:
     return value
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProgressBar(Value):
     source: Value
 
@@ -79,7 +79,7 @@ def tqdm(call: Call, iterable: Value = MISSING, *args: Value, **display: Value) 
     return ProgressBar(Unknown() if iterable is MISSING else iterable)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Partial(Value):
     function: Value
     args: tuple[Value, ...]
@@ -115,7 +115,7 @@ def exit_(call: Call, status: Value = NONE) -> Value:
     raise PathEnded
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PlainContext(Value):
     """A `with` that changes nothing but which exceptions are expected."""
 

@@ -14,6 +14,7 @@ from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact, has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import NONE, Const, Elements, Slice, Unknown, Value, constant
@@ -51,7 +52,7 @@ class Saved(Value):
 NOTHING: Final = Saved(())
 
 
-@dataclass(slots=True)
+@frozen
 class SaveCalled(Event):
     values: Sequence[Value]
     call: Call
@@ -149,7 +150,7 @@ class _SavedSlice(Value):
         return self._tuple(run).item(run, index)
 
 
-@dataclass(slots=True)
+@frozen
 class SavedTensorsTaken(Event):
     """The code needs `count` saved tensors: that many if `exactly`, else at least."""
 
@@ -158,7 +159,7 @@ class SavedTensorsTaken(Event):
     exactly: bool
 
 
-@dataclass(slots=True)
+@frozen
 class SavedTupleMisused(Event):
     """The tuple is used as if it were a tensor."""
 

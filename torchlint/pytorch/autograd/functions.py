@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, NamedTuple
 
 from torchlint.analysis.budgets import CLASS_STEPS, steps_for
@@ -16,6 +15,7 @@ from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.entries import enter, entry
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.functions import ClassMethod, Function, undecorated
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
@@ -70,7 +70,7 @@ class Method(NamedTuple):
         return site.at(ast.Name(name, ast.Load(), end_col_offset=column + len(name), **place))
 
 
-@dataclass(slots=True)
+@frozen
 class BackwardStarting(Event):
     """`backward` is about to get one gradient for each of the `outputs` of `forward`."""
 
@@ -79,7 +79,7 @@ class BackwardStarting(Event):
     outputs: Value
 
 
-@dataclass(slots=True)
+@frozen
 class BackwardReturned(Event):
     """`least` and `most` bound the number of inputs; `applied` is the call that gave them."""
 
@@ -91,7 +91,7 @@ class BackwardReturned(Event):
     applied: Site | None = None
 
 
-@dataclass(slots=True)
+@frozen
 class FunctionInstanceCalled(Event):
     instance: Instance
     call: Call

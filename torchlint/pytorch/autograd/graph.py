@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final
 
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value, tick
 from torchlint.pytorch.autograd.overwrites import overwrites
@@ -42,7 +43,7 @@ KEEP_SOMETHING: Final = (
 _OTHER_DERIVATIVE: Final = re.compile(r"rounding_mode|nuc|linalg|\.\.\.$")
 
 
-@dataclass(slots=True)
+@frozen
 class Step:
     """An operation that autograd has recorded. In place, `output` is also its first input."""
 

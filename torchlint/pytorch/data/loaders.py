@@ -15,6 +15,7 @@ from torchlint.analysis.containers import ListValue
 from torchlint.analysis.events import Event, Loop
 from torchlint.analysis.expressions import either
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY
 from torchlint.analysis.reuse import copy_of
@@ -44,7 +45,7 @@ _ZERO, _ONE = Const(0), Const(1)
 _LONGEST_SPELLED_OUT = 128
 
 
-@dataclass(slots=True)
+@frozen
 class LoaderIterated(Event):
     """A loop or an iterator starts on a loader, which is when its workers start."""
 

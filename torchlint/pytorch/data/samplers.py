@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.values import FALSE, NONE, TRUE, Const, Unknown, Value, constant
 from torchlint.pytorch.data.datasets import keep
@@ -26,7 +26,7 @@ DISTRIBUTED_SAMPLER: Final = NativeClass("torch.utils.data.DistributedSampler", 
 _ZERO = Const(0)
 
 
-@dataclass(slots=True)
+@frozen
 class EpochSet(Event):
     """`set_epoch` was called on a `DistributedSampler`."""
 

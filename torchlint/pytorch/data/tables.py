@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import function, unknown_method
 from torchlint.analysis.values import FALSE, NONE, Const, Slice, Unknown, Value, constant, is_number
 from torchlint.pytorch.tensor import NDARRAY, Shape, Tensor
@@ -67,7 +67,7 @@ class Table(Unknown):
         run.escape(self)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Indexer(Value):
     table: Table
     by_position: bool

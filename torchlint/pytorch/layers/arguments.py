@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.operators import is_float
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import Const, Value, constant, is_number
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 
-@dataclass(slots=True)
+@frozen
 class ArgumentRejected(Event):
     """A layer is built with an argument that torch refuses, at once or on the first call.
 

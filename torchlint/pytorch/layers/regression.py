@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.values import FALSE, Const, Value, constant
 from torchlint.pytorch.dtypes import INTEGRAL
 from torchlint.pytorch.failures import Failure
@@ -33,7 +33,7 @@ _REDUCING: Final = ("size_average", "reduce", "reduction")
 _ONE: Final = Const(1)
 
 
-@dataclass(slots=True)
+@frozen
 class LossBroadcast(Event):
     """A loss compares every sample of its input with every sample of its target."""
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, External
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import FALSE, NONE, TRUE, Unknown, Value, summary
@@ -24,7 +24,7 @@ _PACKAGE: Final = "torch.nn.utils.rnn"
 _FIELDS: Final = ("data", "batch_sizes", "sorted_indices", "unsorted_indices")
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Packed(TupleValue):
     """A `PackedSequence` of `batch` sequences, if that is known."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis import sizes
 from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import boolean
 from torchlint.analysis.containers import ListValue, TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import BoundMethod, NativeFunction, function
 from torchlint.analysis.sizes import Size
 from torchlint.analysis.values import NONE, Const, Slice, Unknown, Value, constant
@@ -29,7 +29,7 @@ _ARRAYS = (TENSOR, NDARRAY, ANY_ARRAY)
 _HIGHEST_RANK = 8
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class SizeValue(TupleValue):
     """A `torch.Size`."""
 
@@ -58,7 +58,7 @@ def _size_numel(call: Call, self: Value) -> Value | None:
 _SIZE_NUMEL = NativeFunction("torch.Size.numel", _size_numel)
 
 
-@dataclass(slots=True)
+@frozen
 class TensorShape(SizeValue):
     """The whole shape of a tensor whose rank is known."""
 

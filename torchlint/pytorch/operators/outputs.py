@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import TupleValue
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.sites import Site
 from torchlint.analysis.values import Value
 from torchlint.pytorch.operations import fail, holds_tensors, tuple_failure
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 
-@dataclass(unsafe_hash=True, slots=True)
+@frozen
 class Outputs(TupleValue):
     origin: Site | None = field(default=None, compare=False)
 

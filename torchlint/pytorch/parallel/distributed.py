@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.events import Named
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, External, function
 from torchlint.analysis.values import NONE, TRUE, Unknown, Value
 
@@ -37,7 +37,7 @@ _FIRST_RANK_FLAG = re.compile(
 )
 
 
-@dataclass(slots=True)
+@frozen
 class CollectiveCalled(Named):
     """A call that waits for every rank of the default group."""
 

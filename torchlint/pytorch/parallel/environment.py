@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.containers import DictValue
 from torchlint.analysis.events import Named
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, External, function
 from torchlint.analysis.values import NONE, Const, Unknown, Value, constant
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.run import Run
 
 
-@dataclass(slots=True)
+@frozen
 class VariableSet(Named):
     """The program sets an environment variable of its own process."""
 

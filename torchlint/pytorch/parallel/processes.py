@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.calls import Call
@@ -10,6 +9,7 @@ from torchlint.analysis.conditions import Condition
 from torchlint.analysis.containers import TupleValue, members
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import function
 from torchlint.analysis.paths import fork
@@ -25,7 +25,7 @@ _CPU_COUNT = "os.cpu_count"
 _SPAWN, _ONE, _NO_ARGUMENTS = Const("spawn"), Const(1), TupleValue(())
 
 
-@dataclass(slots=True)
+@frozen
 class ProcessesSpawned(Event):
     call: Call
     start_method: str | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final, TypeGuard
 
 from torchlint.analysis.assignment import store_attribute
@@ -13,6 +12,7 @@ from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, BoundMethod, function
 from torchlint.analysis.stdlib.wrappers import PlainContext
@@ -58,7 +58,7 @@ LIBRARY.aliases |= {
 }
 
 
-@dataclass(slots=True)
+@frozen
 class WrapperIndexed(Event):
     """`wrapper[0]`, which neither parallel wrapper hands on."""
 

@@ -6,7 +6,6 @@ Their trainers need no model: what is handed to them escapes, and no rule blames
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Final
 
 from torchlint.analysis.calls import Call
@@ -14,6 +13,7 @@ from torchlint.analysis.choices import options
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import TupleValue
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, function, unknown_method
 from torchlint.analysis.values import NONE, Unknown, Value
@@ -51,7 +51,7 @@ def _public_name(name: str) -> str | None:
 LIBRARY.renamers.append(_public_name)
 
 
-@dataclass(slots=True)
+@frozen
 class OptimizerAdopted(Event):
     """A framework takes an optimizer over, and fits it to wherever the model then is."""
 

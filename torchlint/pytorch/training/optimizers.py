@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from types import GeneratorType
 from typing import TYPE_CHECKING, Final, TypeGuard
 
@@ -13,6 +12,7 @@ from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue, members
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact, Held
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.functions import Function
 from torchlint.analysis.instances import Instance, Opaque
 from torchlint.analysis.sites import Site
@@ -36,7 +36,7 @@ BUILT_IN: Final = {
 _PARAMS: Final = Const("params")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StateSource:
     """Why an optimizer holds tensors of its own: "built", "stepped" or "loaded"."""
 
@@ -53,7 +53,7 @@ STEPPED = Fact(False)
 _KEEPS_STATE = Fact(False)
 
 
-@dataclass(slots=True)
+@frozen
 class ParametersGiven(Event):
     """An optimizer takes these, when it is built or as a further group."""
 
@@ -64,7 +64,7 @@ class ParametersGiven(Event):
     is_first: bool
 
 
-@dataclass(slots=True)
+@frozen
 class OptimizerStepped(Event):
     """It is about to update its parameters. `optimizer` may be unknown."""
 
@@ -72,7 +72,7 @@ class OptimizerStepped(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class GradientsZeroed(Event):
     """`zero_grad` is called on an optimizer, a module or an unknown."""
 
@@ -80,7 +80,7 @@ class GradientsZeroed(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class StateReplaced(Event):
     """An optimizer's state is put where its parameters are: by loading it, or `by_hand`."""
 
@@ -88,7 +88,7 @@ class StateReplaced(Event):
     by_hand: bool
 
 
-@dataclass(slots=True)
+@frozen
 class GeneratorRunThrough(Event):
     """An optimizer or a clipping takes all that is left of a generator of parameters."""
 
@@ -248,7 +248,7 @@ def init(call: Call, self: Instance, params: Value, *args: Value, **settings: Va
     return NONE
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class OverriddenMethod(Value):
     """A subclass's `step` or `zero_grad`, which counts as such whatever its body does."""
 
@@ -314,7 +314,7 @@ def _running_methods(run: Run, optimizer: Instance) -> list[Function]:
     return [f.function for f in run.frames() if f.receiver is optimizer and f.function]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _State(Value):
     """`optimizer.state`, or its entry for one parameter."""
 
@@ -346,7 +346,7 @@ class _State(Value):
         return Unknown()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Groups(Value):
     """`optimizer.param_groups`."""
 
@@ -363,7 +363,7 @@ class _Groups(Value):
         return Unknown()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Group(Value):
     optimizer: Instance
 
@@ -380,7 +380,7 @@ class _Group(Value):
             HAS_UNTRACED.set(run, self.optimizer, True)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _View(Value):
     """An attribute of every optimizer."""
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Final
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.events import Event
 from torchlint.analysis.facts import Fact
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, function
 from torchlint.analysis.values import NONE, TRUE, Entity, Unknown, Value
@@ -25,7 +25,7 @@ LIBRARY.aliases["torch.GradScaler"] = SCALER.name
 _DISABLED = Fact(False)
 
 
-@dataclass(slots=True)
+@frozen
 class LossScaled(Event):
     """A scaler that may be enabled has multiplied a loss."""
 
@@ -33,21 +33,21 @@ class LossScaled(Event):
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class ScaleUndone(Event):
     """The gradients are unscaled, or the code asks for the scale to allow for it."""
 
     optimizer: Value
 
 
-@dataclass(slots=True)
+@frozen
 class ScalerStepped(Event):
     scaler: Value
     optimizer: Value
     call: Call
 
 
-@dataclass(slots=True)
+@frozen
 class GradientsClipped(Event):
     owners: list[Value]
     call: Call

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Final
 
 from torchlint.analysis.calls import Call
 from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.events import Event
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, function
 from torchlint.analysis.values import NONE, Unknown, Value
@@ -29,7 +29,7 @@ for _name in (
 LIBRARY.aliases[f"{_PACKAGE}._LRScheduler"] = SCHEDULER.name
 
 
-@dataclass(slots=True)
+@frozen
 class SchedulerStepped(Event):
     """`epoch` is its argument, if any."""
 

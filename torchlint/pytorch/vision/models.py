@@ -6,7 +6,6 @@ head or a stem can be read and replaced. Deeper blocks are stages.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from torchlint.analysis.classes import NativeClass
 from torchlint.analysis.containers import DictValue, TupleValue, lift
 from torchlint.analysis.events import Constructed, Named
 from torchlint.analysis.facts import Fact, has_escaped
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.library import LIBRARY, External, function
 from torchlint.analysis.values import FALSE, NONE, TRUE, Const, Unknown, Value, constant
@@ -190,7 +190,7 @@ def pool(call: Call, input: Tensor) -> Value | None:
     )
 
 
-@dataclass(slots=True)
+@frozen
 class BuilderCalled(Named):
     """A function such as `resnet18` or `detection.ssd300_vgg16` is called, by that name."""
 
