@@ -136,7 +136,7 @@ def _copy(root: Value, since: int, keep_sizes: bool = False) -> Value:
                 twin: Entity = Unknown(item.reason, size=size, is_number=item.is_number)
                 copies[id(item)] = twin
                 return twin
-            twin = copies[id(item)] = object.__new__(kind)
+            twin = copies[id(item)] = object.__new__(type(item))
             for name in _fields(kind):
                 setattr(twin, name, getattr(item, name))
             twin.born = tick()
