@@ -178,26 +178,27 @@ def join(run: Run, paths: Sequence[tuple[Truth, Value]]) -> Value:
         if value is ESCAPED:
             return value
     logic = run.logic
-    joined: list[tuple[Truth, Value]] = []
+    # Each distinct value, with the guards under which it holds.
+    joined: list[tuple[list[Truth], Value]] = []
     for outer, content in paths:
         flat = content.options if type(content) is Choice else ((True, content),)
         for inner, value in flat:
             guard = outer if inner is True else logic.all((outer, inner))
             if guard is False:
                 continue
-            for index, (earlier_guard, earlier) in enumerate(joined):
+            for index, (guards, earlier) in enumerate(joined):
                 merged = earlier if earlier == value else earlier.merge(value)
                 if merged is not None:
-                    joined[index] = (logic.any((earlier_guard, guard)), merged)
+                    joined[index] = ([*guards, guard], merged)
                     break
             else:
-                joined.append((guard, value))
+                joined.append(([guard], value))
     if len(joined) == 1:
         return joined[0][1]
     if not joined or len(joined) > _MOST_OPTIONS:
         run.escape(*(value for _, value in joined))
         return Unknown("it differs between branches")
-    return Choice(joined)
+    return Choice([(g[0] if len(g) == 1 else logic.any(g), value) for g, value in joined])
 
 
 def mapped(run: Run, value: Value, change: Callable[[Value], Value]) -> Value:

@@ -28,6 +28,7 @@ from torchlint.analysis.values import (
     Value,
     constant,
 )
+from torchlint.syntax.bindings import per_node
 
 if TYPE_CHECKING:
     from torchlint.analysis.conditions import Truth
@@ -242,10 +243,21 @@ def _conditional(run: Run, node: ast.IfExp) -> Value:
     return either(run, truth, lambda: run.evaluate(node.body), lambda: run.evaluate(node.orelse))
 
 
-def _sequence(run: Run, node: ast.Tuple | ast.List | ast.Set) -> Value:
+@per_node
+def _leading_constants(node: ast.Tuple | ast.List | ast.Set) -> list[Value]:
+    """A list of a thousand class names is evaluated by each definition that uses it."""
     values: list[Value] = []
-    complete = True
     for element in node.elts:
+        if type(element) is not ast.Constant:
+            break
+        values.append(Const(element.value))
+    return values
+
+
+def _sequence(run: Run, node: ast.Tuple | ast.List | ast.Set) -> Value:
+    values = _leading_constants(node).copy()
+    complete = True
+    for element in node.elts[len(values) :]:
         if type(element) is ast.Starred:
             spread = members(run, run.evaluate(element.value))
             values += spread.values
