@@ -170,6 +170,45 @@ def test_an_edit_that_changes_what_a_global_may_hold(typist):
     assert typist.replace("SIZES[0] = 4", "return a") == [24]
 
 
+FAR_APART = """import torch
+from torch import nn
+
+
+def elsewhere(model):
+    pass
+
+
+def train(batches):
+    model = nn.Linear(2, 2)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    for batch in batches:
+        model(batch).sum().backward()
+        optimizer.step()
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = [nn.Linear(2, 2), nn.Linear(2, 2)]
+
+    def forward(self, x):
+        return self.layers[0](x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "left"),
+    [
+        pytest.param("model.register_hook(lambda _: model.zero_grad())", [20], id="a noted search"),
+        pytest.param("torch.autograd.grad(0, self.layers)", [14], id="the whole text"),
+    ],
+)
+def test_a_line_that_silences_a_rule_in_another_definition(tmp_path, line, left):
+    typist = Typist(tmp_path / "main.py", FAR_APART)
+    assert typist.replace("    pass", f"    {line}") == left
+    assert typist.replace(line, "pass") == [14, 20]
+
+
 def test_a_change_to_an_imported_file(typist, tmp_path):
     (tmp_path / "sizes.py").write_text("WIDTH = 5\n")
     typist.project.forget(tmp_path / "sizes.py")

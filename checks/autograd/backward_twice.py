@@ -89,7 +89,7 @@ def _is_named_loss(event: BackwardCalled, loss: Unknown) -> bool:
     is_whole = type(event) is BackwardCalled and event.gradient == event.inputs == NONE
     is_result = loss.parent is None and loss.born > 1
     # An object that gathers losses, and is reset between passes.
-    is_result = is_result and not _RESET.search(event.call.site.source.text)
+    is_result = is_result and not event.call.site.source.mentions(_RESET)
     return is_whole and is_result and "loss" in event.call.site.text.lower()
 
 

@@ -189,5 +189,5 @@ def _is_accident(run: Run, leaf: Tensor, cut: Tensor, loss: Tensor) -> bool:
     is_fresh = bool(run.loops) and leaf.born > run.loops[-1].started
     is_fresh = is_fresh or (not run.loops and leaf.origin.caller is loss.origin.caller)
     is_meant = cut.producer.name in _DELIBERATE or not _comes_from_graph(cut)
-    is_inspected = _READS_GRADIENT.search(leaf.origin.source.text)
+    is_inspected = leaf.origin.source.mentions(_READS_GRADIENT)
     return is_fresh and not is_meant and not is_inspected

@@ -103,7 +103,7 @@ def _is_unsplit(run: Run, loader: Instance) -> bool:
     dataset = loader.attribute(run, "dataset")
     if not isinstance(dataset, Instance) or dataset.origin is None:
         return False
-    if ITERABLE_DATASET in dataset.cls.mro or _CUT_BY_RANK.search(dataset.origin.source.text):
+    if ITERABLE_DATASET in dataset.cls.mro or dataset.origin.source.mentions(_CUT_BY_RANK):
         return False
     code = [dataset.origin, *(cls.site for cls in dataset.cls.mro if isinstance(cls, ClassValue))]
     return not any(_ABOUT_SHARDS.search(site.source.segment(site.node)) for site in code)

@@ -149,7 +149,7 @@ def _never_switches(run: Run) -> bool:
     if not isinstance(holder, Instance) or method is None or not _EVALUATION.search(method.name):
         return False
     is_alone = isinstance(holder.cls, ClassValue) and not holder.cls.node.bases
-    return is_alone and not _SWITCH.search(run.file.source.text)
+    return is_alone and not run.file.source.mentions(_SWITCH)
 
 
 @rule.on(EntryFinished)

@@ -79,7 +79,7 @@ def report(event: LoopFinished, run: Run) -> Iterator[Report]:
         name = stepped(step.call)
         if is_written_in(loop, f" {name}.zero_grad(") or matches(loop, r"^\s*del .*\.grad\b"):
             continue
-        if _CLEARING_HOOK.search(run.file.source.text):
+        if run.file.source.mentions(_CLEARING_HOOK):
             continue
         yield Report(
             step.call.site,
@@ -124,7 +124,7 @@ def report_manual_step(event: EntryFinished, run: Run) -> Iterator[Report]:
     manual = run.entry.scratch.get(_ManualStep)
     if not (manual and manual.backward and manual.step) or manual.is_cleared or run.entry.spent:
         return
-    if not _MAY_CLEAR.search(run.file.source.text):
+    if not run.file.source.mentions(_MAY_CLEAR):
         name = stepped(manual.step)
         yield Report(
             manual.step.site,
