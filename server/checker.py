@@ -78,7 +78,8 @@ class Checker:
         self._resolver = Resolver()
         self._open: dict[Path, Document] = {}
         self._last_good: dict[Path, Settings] = {}
-        # The latest analyses of each open file, of which the next ones reuse what they can.
+        # The latest of each open file, of which the next ones reuse what they can.
+        self._sound: dict[Path, ParsedFile] = {}
         self._checked: dict[Path, Analysis] = {}
         self._hovered: dict[Path, Analysis] = {}
         self._is_stale: Callable[[], bool] = lambda: False
@@ -162,11 +163,13 @@ class Checker:
         current = {document.path: document for document in documents}
         for path in self._open.keys() - current.keys():
             del self._open[path], self._project.overlays[path]
-            for known in (self._last_good, self._checked, self._hovered):
+            for known in (self._last_good, self._sound, self._checked, self._hovered):
                 known.pop(path, None)
         for path, document in current.items():
             if self._open.get(path) is not document:
-                self._project.overlays[path] = parse(document, self._project.overlays.get(path))
+                parsed = self._project.overlays[path] = parse(document, self._sound.get(path))
+                if not parsed.problems:
+                    self._sound[path] = parsed
                 self._open[path] = document
 
     def _setup(self, path: Path) -> Setup:

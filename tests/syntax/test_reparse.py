@@ -37,6 +37,22 @@ class Outer(Base):
         return (x,
     x)
 
+def train(model):
+    """Text
+    more."""
+    for batch in loader:
+        try:
+            loss = model(
+                batch["x"], 'y'
+            )
+        except KeyError:
+            continue
+        else:
+            print(f"{loss}")
+
+    return [each
+            for each in model]
+    # The end.
 class Short: a = 1
 if SIZES:
     def guarded():

@@ -3,74 +3,85 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any, TypeVar
 
-from torchlint.syntax import bindings, decoding, limits, native
-from torchlint.syntax.parse import ParsedFile, parse_text
-from torchlint.syntax.problems import Refusal
+from torchlint.syntax import bindings, decoding, limits
+from torchlint.syntax.parse import ParsedFile, Problem, parse_text
 from torchlint.syntax.source import Source
 
 Scope = TypeVar("Scope", ast.Module, ast.ClassDef)
 
+_MAY_RUN_ON = re.compile(r"\\$|\"\"\"|'''")
+
 
 def reparse(old: ParsedFile, text: str) -> ParsedFile:
     """The same as `parse_text` gives for the new text of a source file."""
-    source = Source(old.source.path, decoding.normalise(text.removeprefix("\ufeff")))
-    before, after = old.source.lines, source.lines
+    new = Source(old.source.path, decoding.normalise(text.removeprefix("\ufeff")))
     # A node holds its rows, so none can be shared once they move.
-    if len(before) == len(after) and not old.problems and not old.source.cells:
-        rows = [row for row, line in enumerate(after, 1) if line != before[row - 1]]
-        try:
-            limits.check_size(len(text))
-            tree = _replaced(old.tree, rows[0], rows[-1], before, after) if rows else old.tree
-        except Refusal:
-            tree = None
-        if tree is not None:
-            return ParsedFile(source, tree)
-    return parse_text(source.path, text)
+    keeps_rows = len(old.source.lines) == len(new.lines) and not old.source.cells
+    if keeps_rows and not old.problems and len(text) <= limits.MOST_SOURCE_BYTES:
+        edit = _Edit(old.source, new)
+        if (tree := edit.applied(old.tree) if edit.rows else old.tree) is not None:
+            return ParsedFile(new, tree, edit.problems)
+    return parse_text(new.path, text)
 
 
-def _replaced(
-    scope: Scope, first: int, last: int, before: list[str], after: list[str]
-) -> Scope | None:
-    """None unless these rows are within one statement, which is still one by itself."""
-    body = list(scope.body)
-    rows = [(bindings.first_row(node), node.end_lineno or node.lineno) for node in body]
-    touched = [index for index, (start, end) in enumerate(rows) if start <= last and first <= end]
-    if len(touched) != 1:
+class _Edit:
+    def __init__(self, old: Source, new: Source) -> None:
+        self._old, self._new = old, new
+        pairs = enumerate(zip(old.lines, new.lines, strict=True), 1)
+        self.rows = [row for row, (before, after) in pairs if before != after]
+        self.problems: tuple[Problem, ...] = ()
+
+    def applied(self, scope: Scope) -> Scope | None:
+        """None unless it is within one statement, which is still one by itself."""
+        body, first, last = list(scope.body), self.rows[0], self.rows[-1]
+        for index, old in enumerate(body):
+            start, end = bindings.first_row(old), old.end_lineno or old.lineno
+            if start <= first and last <= end:
+                if any(following.lineno == end for following in body[index + 1 : index + 2]):
+                    return None
+                inside = self.applied(old) if isinstance(old, ast.ClassDef) else None
+                if (new := inside or self._statement(old, start, end)) is None:
+                    return None
+                body[index] = new
+                return _with_body(scope, body, is_last=new is body[-1])
         return None
-    (index,) = touched
-    old, (start, end) = body[index], rows[index]
-    new: ast.stmt | None = None
-    if isinstance(old, ast.ClassDef):
-        new = _replaced(old, first, last, before, after)
-    indent = before[start - 1][: old.col_offset]
-    is_joined = indent.strip() or before[start - 2].endswith("\\\n")
-    is_joined = is_joined or any(following == end for following, _ in rows[index + 1 :])
-    if new is None and start <= first and last <= end and not is_joined:
-        new = _statement(after[start - 1 : end], start, indent)
-    if new is None:
+
+    def _statement(self, old: ast.stmt, start: int, end: int) -> ast.stmt | None:
+        indent, lines = self._old.line(start)[: old.col_offset], self._new.rows(start, end)
+        is_joined = indent.strip() or self._old.line(start - 1).endswith("\\\n")
+        if is_joined or _indent(lines[0]) != indent:
+            return None
+        above = "\n" * (start - 2) + "if 0:\n" if indent else "\n" * (start - 1)
+        parsed = parse_text(self._new.path, above + "".join(lines))
+        if parsed.problems and not self._stays_inside(old):
+            return None
+        self.problems = parsed.problems
+        match parsed.tree.body:
+            case [ast.If(body=[statement], orelse=[])] if indent:
+                return statement
+            case [statement] if not indent:
+                return statement
         return None
-    body[index] = new
-    return _with_body(scope, body, is_last=new is body[-1])
+
+    def _stays_inside(self, old: ast.stmt) -> bool:
+        """Whether recovery from a mistake in these rows can involve nothing but one body."""
+        if not isinstance(old, bindings.FunctionNode):
+            return False
+        first = bindings.header_rows(old)[1] + 1
+        body = [line for line in self._new.rows(first, old.end_lineno or first) if line.strip()]
+        changed = (source.line(row) for source in (self._old, self._new) for row in self.rows)
+        return (
+            first <= self.rows[0]
+            and all(len(_indent(line)) > old.col_offset for line in body)
+            and not any(map(_MAY_RUN_ON.search, changed))
+        )
 
 
-def _statement(lines: list[str], row: int, indent: str) -> ast.stmt | None:
-    code = "".join(lines)
-    if "\0" in code or not code.startswith(indent) or code[len(indent) :][:1].isspace():
-        return None
-    code = "\n" * (row - 2) + "if 0:\n" + code if indent else "\n" * (row - 1) + code
-    limits.check_before_parsing(code)
-    tree = native.parse(code)
-    if isinstance(tree, SyntaxError):
-        return None
-    limits.check_nesting(tree, code)
-    match tree.body:
-        case [ast.If(body=[statement], orelse=[])] if indent:
-            return statement
-        case [statement] if not indent:
-            return statement
-    return None
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
 
 
 def _with_body(scope: Scope, body: list[ast.stmt], is_last: bool) -> Scope | None:
