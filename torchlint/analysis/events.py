@@ -178,7 +178,7 @@ class Loop:
     # How many of those there were when the pass that stands for all later ones began.
     taken_before: int | None = None
     # By call chain, for the loops inside it: the slots that their second pass changed again.
-    # None if it changed others too.
+    # None if it changed others too, or left the loop.
     inner: dict[tuple[ast.AST, ...], set[object] | None] = field(default_factory=dict)
 
 

@@ -141,23 +141,28 @@ class _Passes:
             run.give_up()
             _forget(run, last_pass)
             return True
-        mark = run.heap.mark()
+        mark, exits = run.heap.mark(), self._exits()
         self.loop.taken_before = len(run.loops[0].taken)
         if self.once(element()):
             second = _changes(run, mark)
-            self._note_recurring(first, second)
+            self._tell_outer(self._repeated(first, second) if self._exits() == exits else None)
             _widen(run, second, {key for _, key in second})
         else:
+            self._tell_outer(None)
             run.heap.rollback(mark)
         return not _is_endless(self.node)
+
+    def _exits(self) -> int:
+        """How many paths have left by `break` or `return`."""
+        frame = self.run.frame
+        return sum(len(exits.outcomes) for exits in (frame.breaks, frame.returns) if exits)
 
     def _chain(self) -> tuple[ast.AST, ...]:
         return tuple(site.node for site in self.loop.site.chain())
 
-    def _note_recurring(self, first: _Changes, second: _Changes) -> None:
+    def _repeated(self, first: _Changes, second: _Changes) -> set[object] | None:
+        """The keys that the second pass has changed; None unless the first changed them too."""
         run = self.run
-        if len(run.loops) == 1:
-            return
         facts = {key for _, key in first if isinstance(key, Fact)}
         outside = [
             (entity, key)
@@ -165,11 +170,13 @@ class _Passes:
             if entity.born < self.loop.started and entity is not run.logic.assumed
         ]
         is_alike = all(slot in first or slot[1] in facts for slot in outside)
-        keys = {key for _, key in outside if key not in facts}
+        return {key for _, key in outside if key not in facts} if is_alike else None
+
+    def _tell_outer(self, keys: set[object] | None) -> None:
         chain = self._chain()
-        for outer in run.loops[:-1]:
+        for outer in self.run.loops[:-1]:
             earlier = outer.inner.get(chain, set())
-            outer.inner[chain] = earlier | keys if is_alike and earlier is not None else None
+            outer.inner[chain] = None if keys is None or earlier is None else earlier | keys
 
     def _recurring(self) -> set[object] | None:
         """What a second pass would change, if it has run before and can reach no new code."""
