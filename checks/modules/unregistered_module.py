@@ -92,6 +92,8 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
         if is_single and not _has_stray_comma(site):
             continue
         registered = set(known_parameters(run, module))
+        if module.origin is None and _is_wrapped_elsewhere(site):
+            continue
         lost = next((item for item in held if _is_lost(run, item, registered)), None)
         if lost is not None and not _is_differentiated_by_hand(site):
             kind = "Module" if isinstance(lost, Instance) else "Parameter"
@@ -112,6 +114,12 @@ def check(event: Constructed, run: Run) -> Iterator[Report]:
 def _is_differentiated_by_hand(site: Site) -> bool:
     """As the inner weights of meta-learning are, which `parameters()` is meant to leave out."""
     return bool(re.search(rf"autograd\.grad\(.*{re.escape(site.text)}\b", site.source.text))
+
+
+def _is_wrapped_elsewhere(site: Site) -> bool:
+    """A base may leave it to its subclasses to add to the list, and then to register it."""
+    wrapped = rf"((Module|Parameter)(List|Dict)\(|Sequential\(\*){re.escape(site.text)}\)"
+    return site.source.mentions(re.compile(wrapped))
 
 
 def _has_stray_comma(site: Site) -> bool:

@@ -200,8 +200,18 @@ def get_entry(call: Call, self: Instance, key: Value) -> Value:
     return _children(call.run, self).item(call.run, key)
 
 
+def _keyed(run: Run, container: Instance) -> Value:
+    """The children, for a change by key. Those that were set as attributes join them first."""
+    children = _children(run, container)
+    for name, value in container.attributes(run).items():
+        if is_module(value):
+            children.set_item(run, Const(name), value)
+            run.heap.write(container, name, MISSING)
+    return children
+
+
 def set_entry(call: Call, self: Instance, key: Value, module: Value) -> Value:
-    _children(call.run, self).set_item(call.run, key, module)
+    _keyed(call.run, self).set_item(call.run, key, module)
     return NONE
 
 
@@ -222,7 +232,7 @@ def _entries(call: Call, self: Instance) -> Value:
 
 def _register_dict_method(name: str, method: str) -> None:
     def delegate(call: Call, self: Instance, *args: Value) -> Value:
-        owner = _children(call.run, self) if method in ("update", "pop") else _entries(call, self)
+        owner = _keyed(call.run, self) if method in ("update", "pop") else _entries(call, self)
         return owner.attribute(call.run, method).call(call.only(*args))
 
     for cls in DICTS:
