@@ -170,6 +170,31 @@ def test_an_edit_that_changes_what_a_global_may_hold(typist):
     assert typist.replace("SIZES[0] = 4", "return a") == [24]
 
 
+def test_a_base_and_a_decorator_concern_the_users_of_their_definition(tmp_path):
+    text = """import torch
+from torch import nn
+import other
+
+
+class Head(nn.Linear):
+    pass
+
+
+@torch.no_grad()
+def apply(layer):
+    return layer(torch.ones(5))
+
+
+def use():
+    apply(Head(4, 2))
+"""
+    typist = Typist(tmp_path / "main.py", text)
+    assert typist.replace("(nn.Linear)", "(nn.Identity)") == []
+    assert typist.replace("(nn.Identity)", "(nn.Linear)") == [12]
+    assert typist.replace("@torch.no_grad()", "@other.no_grad()") == []
+    assert typist.replace("@other.no_grad()", "@torch.no_grad()") == [12]
+
+
 FAR_APART = """import torch
 from torch import nn
 

@@ -140,5 +140,5 @@ def _stray(cls: ClassValue) -> FunctionNode | ast.ClassDef | None:
     if meant := "__forward__" if "__forward__" in methods else nearest("forward", methods):
         return methods[meant]
     inside = [inner for method in methods.values() for inner in definitions(method)]
-    after = [d for d in definitions(cls.body.file.top_level) if d.lineno > cls.node.lineno][:1]
+    after = [d for d in definitions(cls.body.file.tree) if d.lineno > cls.node.lineno][:1]
     return next((stray for stray in (*inside, *after) if stray.name == "forward"), None)

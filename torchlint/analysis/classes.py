@@ -110,7 +110,6 @@ class ClassValue(Class):
     __slots__ = ("_node", "body", "generated", "is_decorated", "mro", "name", "unknown_bases")
 
     def __init__(self, run: Run, node: ast.ClassDef, bases: Sequence[Value]) -> None:
-        run.frame.file.source.note_rows(*bindings.header_rows(node))
         self._node = node
         self.name = node.name
         self.body = LazyScope(run.frame.file, run.frame.enclosing(), node)

@@ -1,4 +1,4 @@
-"""Reuse of results: a call that only builds new objects from constants runs once per file.
+"""Reuse of results: a call that only builds new objects from constants runs once per part.
 
 Later calls with the same arguments get a copy of what it built. A call whose events led to a
 report, or that depended on the path, is never remembered, so there is nothing to replay.

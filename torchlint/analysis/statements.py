@@ -17,7 +17,7 @@ from torchlint.analysis.functions import Function, refined
 from torchlint.analysis.instances import Instance
 from torchlint.analysis.scopes import Scope
 from torchlint.analysis.values import MISSING, Const, Unknown, Value
-from torchlint.syntax.bindings import FunctionNode, imported_name
+from torchlint.syntax.bindings import FunctionNode, header_rows, imported_name
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -113,6 +113,7 @@ def _function(run: Run, node: FunctionNode) -> bool:
 
 
 def _class(run: Run, node: ast.ClassDef) -> bool:
+    run.frame.file.source.note_rows(*header_rows(node))
     bases = [run.evaluate(base) for base in node.bases]
     # The project's own metaclass may add or wrap any method, as a base that is not known may.
     metaclasses = (run.evaluate(k.value) for k in node.keywords if k.arg == "metaclass")

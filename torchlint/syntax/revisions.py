@@ -24,7 +24,7 @@ from torchlint.syntax.reading import Reading, Rows
 class Revision:
     """`changed` holds the old rows of the pieces that differ.
 
-    From each of `starts` on, the old rows have moved down by the same place in `shifts`.
+    From `starts[i]` on, the old rows have moved down by `shifts[i]`.
     """
 
     new: ParsedFile
