@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.kit.command import BAD, UNUSED, notebook, spawn, write
+from torchlint.analysis.project import Finder
 from torchlint.engine import checker
-from torchlint.engine.analyse import Analysis
+from torchlint.engine.analyse import Analysis, Request
 from torchlint.engine.fixes import choose_fixes
 from torchlint.engine.rewrite import Rewrite
 from torchlint.findings import Edit, Finding, Fix, Severity
@@ -38,7 +39,7 @@ def replacing(monkeypatch):
                 for match in re.finditer("|".join(table), line)
                 for place in [span(match.start() + 1, match.end() + 1, row)]
             ]
-            return Analysis(findings, {}, {})
+            return Analysis(findings, parsed, Request(()), Finder(project), [])
 
         monkeypatch.setattr(checker, "check_file", check_file)
 
