@@ -1,6 +1,6 @@
 """Times torchlint beside the other PyTorch linters, on one core, in one run.
 
-python -m benchmarks.peers [PACKAGE or FOLDER or FILE ...] [--peers torchfix,hotpath]
+python -m benchmarks.peers [PACKAGE or FOLDER or FILE ...] [--peers torchfix,hotpath] [--runs 3]
 """
 
 import argparse
@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.downloads import folder_of, tool
-from benchmarks.measure import TORCHLINT, Measurement, count_lines, measure
+from benchmarks.measure import TORCHLINT, count_lines, measure
 
 Command = list[str | Path]
 
@@ -50,7 +50,7 @@ def copy_python_files(source: Path, target: Path) -> None:
         shutil.copyfile(file, copy)
 
 
-def compare(source: Path, peers: list[str], with_libcst: bool) -> None:
+def compare(source: Path, peers: list[str], runs: int, with_libcst: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         copy_python_files(source, root)
@@ -58,15 +58,19 @@ def compare(source: Path, peers: list[str], with_libcst: bool) -> None:
         lines = count_lines(root / source.name)
         print(f"{source.name}: {lines:,} lines")
 
-        def run(command: Command) -> Measurement:
-            measure([*command, "empty.py"], root)
-            return measure([*command, source.name], root)
-
         check: Command = [*TORCHLINT, "check", "--jobs=1", "--output-format=json"]
-        cold = run([*check, "--no-cache"])
+        commands = {"torchlint": [*check, "--no-cache"], "torchlint, cached": check}
+        commands |= {name: PEERS[name]() for name in peers}
         measure([*check, source.name], root)
-        results = {"torchlint": cold, "torchlint, cached": run(check)}
-        results |= {name: run(PEERS[name]()) for name in peers}
+        for command in commands.values():
+            measure([*command, "empty.py"], root)
+        # In turns, and each tool's best, since the machine's speed drifts.
+        turns = [[measure([*c, source.name], root) for c in commands.values()] for _ in range(runs)]
+        results = {
+            name: min(times, key=lambda result: result.cpu_seconds)
+            for name, *times in zip(commands, *turns, strict=True)
+        }
+        cold = results["torchlint"]
         for name, result in results.items():
             print(
                 f"  {name:18} {result.cpu_seconds:7.2f} CPU s {lines / result.cpu_seconds:9,.0f} "
@@ -89,10 +93,12 @@ def main() -> int:
     )
     parser.add_argument("targets", nargs="*", default=["torchvision", "timm"])
     parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--runs", type=int, default=1)
     parser.add_argument("--libcst", action="store_true", help="also time parsing with libcst")
     args = parser.parse_args()
     for target in args.targets:
-        compare(folder_of(target), list(filter(None, args.peers.split(","))), args.libcst)
+        peers = list(filter(None, args.peers.split(",")))
+        compare(folder_of(target), peers, args.runs, args.libcst)
     return 0
 
 

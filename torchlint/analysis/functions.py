@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from functools import partial
 from types import GeneratorType
 from typing import TYPE_CHECKING
@@ -13,6 +12,7 @@ from torchlint.analysis import budgets
 from torchlint.analysis.calls import Call, Signature
 from torchlint.analysis.containers import DictValue, ListValue, TupleValue
 from torchlint.analysis.events import FunctionReturned, ParameterBound
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.library import LIBRARY, BoundMethod, External
 from torchlint.analysis.paths import Exits, PathEnded
 from torchlint.analysis.reuse import Static
@@ -185,7 +185,7 @@ class Function(Static):
         return self.is_generator
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Property(Value):
     getter: Value
 
@@ -196,7 +196,7 @@ class Property(Value):
         return self if instance is None else run.call(self.getter, instance)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StaticMethod(Value):
     function: Value
 
@@ -204,7 +204,7 @@ class StaticMethod(Value):
         return self.function
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ClassMethod(Value):
     function: Value
 
@@ -212,7 +212,7 @@ class ClassMethod(Value):
         return BoundMethod(self.function, owner)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Decorated(Value):
     """A function behind a decorator of unknown effect. Its body is still an entry point."""
 

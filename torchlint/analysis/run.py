@@ -14,6 +14,7 @@ from torchlint.analysis.calls import Call
 from torchlint.analysis.choices import Choice, join
 from torchlint.analysis.conditions import Logic, Truth
 from torchlint.analysis.events import Event, Loop
+from torchlint.analysis.frozen import frozen
 from torchlint.analysis.heap import Belief, Heap
 from torchlint.analysis.imports import Imported, Importer
 from torchlint.analysis.library import LIBRARY
@@ -51,7 +52,7 @@ class Entry:
     scratch: dict[object, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Catcher:
     """The exceptions that an enclosing `try` or `pytest.raises` is there for."""
 

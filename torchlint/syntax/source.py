@@ -112,7 +112,8 @@ class Source:
         return self._lines[first - 1 : last]
 
     def line(self, row: int) -> str:
-        return "".join(self.rows(row, row)) if row > 0 else ""
+        self.note_rows(row, row)
+        return self._lines[row - 1] if 0 < row <= len(self._lines) else ""
 
     def row_at(self, cell: int | None, row: int) -> int:
         """The row of `text` for one that a user sees, or 0 if there is no such cell."""
