@@ -143,7 +143,11 @@ class LazyScope(Scope):
         statement = _decisive(bound[name])
         if statement is None or not self._is_stable(name, statement):
             return Unknown("it is bound more than once", name=name)
+        steps = run.steps
         value = self.evaluate(run, statement, name)
+        if isinstance(statement, _STATIC) and run.steps == steps + 1:
+            # Each part defines it anew, which should not use up the allowance of a call.
+            run.steps = steps
         if isinstance(statement, _STATIC) or not isinstance(value, Entity):
             return value
         if isinstance(value, Unknown):
