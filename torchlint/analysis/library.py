@@ -69,6 +69,9 @@ class Model:
         self.required = names[1 : code.co_argcount - len(handler.__defaults__ or ())]
         optional = self.signature.positional[len(self.required) :]
         self.defaults = dict(zip(optional, handler.__defaults__ or (), strict=True))
+        self._required_keywords = set(self.signature.keyword_only) - set(
+            handler.__kwdefaults__ or ()
+        )
         self.conversions = [
             (name, LIBRARY.conversions[kind])
             for name, annotation in handler.__annotations__.items()
@@ -93,6 +96,8 @@ class Model:
 
     def apply(self, call: Call) -> Value | None:
         """None where the call is not one that the model knows."""
+        if self._required_keywords and not self._required_keywords.issubset(call.keywords):
+            return None
         args = [*call.args]
         count = len(args)
         if call.more_args or call.more_keywords or count not in self._arities:
