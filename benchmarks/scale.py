@@ -10,8 +10,10 @@ import ast
 import re
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.downloads import package
 from benchmarks.measure import TORCHLINT, count_lines, measure
@@ -37,24 +39,32 @@ def one_file(folder: Path, copies: list[str]) -> None:
     (folder / "models.py").write_text("\n".join(copies))
 
 
-def cost(write: Callable[[Path, list[str]], None], copies: list[str]) -> tuple[int, float]:
+def costs(write: Callable[[Path, list[str]], None], copies: list[str]) -> list[tuple[int, float]]:
+    """Lines and mean CPU seconds: of an empty file, of a tenth of the copies, and of all."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write(folder, copies)
-        command = [*TORCHLINT, "check", "--isolated", "--no-cache", "--jobs=1", folder]
-        runs = [measure(command) for _ in range(RUNS)]
-        if runs[0].status not in (0, 1):
-            sys.exit(runs[0].errors)
-        return count_lines(folder), min(run.cpu_seconds for run in runs)
+        folders = [Path(name, size) for size in ("empty", "short", "long")]
+        for folder, texts in zip(
+            folders, (["import torch\n"], copies[:COPIES], copies), strict=True
+        ):
+            folder.mkdir()
+            write(folder, texts)
+        empty, short, long = folders
+        seconds: dict[Path, list[float]] = defaultdict(list)
+        # In turns and for equally long, since the best of short runs would catch a quiet moment.
+        for folder in [empty, *[short] * 4, long, *[short] * 4] * RUNS:
+            run = measure([*TORCHLINT, "check", "--isolated", "--no-cache", "--jobs=1", folder])
+            if run.status not in (0, 1):
+                sys.exit(run.errors)
+            seconds[folder].append(run.cpu_seconds)
+        return [(count_lines(folder), mean(seconds[folder])) for folder in folders]
 
 
 def main() -> int:
     text = (package("torchvision") / "models" / "densenet.py").read_text()
     copies = [renamed(text, number) for number in range(10 * COPIES)]
-    _, start = cost(one_file, ["import torch\n"])
     ratios = []
     for write in (many_files, one_file):
-        (few, short), (many, long) = cost(write, copies[:COPIES]), cost(write, copies)
+        (_, start), (few, short), (many, long) = costs(write, copies)
         ratios.append((long - start) / (short - start))
         print(
             f"{write.__name__}: {few:,} lines in {short - start:.2f} CPU s, "
