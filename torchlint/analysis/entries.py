@@ -27,7 +27,7 @@ from torchlint.analysis.scopes import Frame, LazyScope
 from torchlint.analysis.statements import EXECUTORS
 from torchlint.analysis.values import MISSING, Const, Entity, Unknown, Value, is_number
 from torchlint.syntax import bindings
-from torchlint.syntax.bindings import Definition, FunctionNode, per_node
+from torchlint.syntax.bindings import Definition, FunctionNode
 from torchlint.syntax.parse import ParsedFile
 
 Part = Callable[[Run], None]
@@ -293,15 +293,8 @@ def _argument(run: Run, function: Function, parameter: ast.arg) -> Value:
 
 def _is_covered(run: Run, node: FunctionNode) -> bool:
     """Whether calls have already run every branch of a function."""
-    return run.tally.has_reached(node) and all(map(run.tally.has_reached, _branch_heads(node)))
-
-
-@per_node
-def _branch_heads(node: FunctionNode) -> list[ast.stmt]:
-    return [
-        arm[0]
-        for statement in bindings.statements(node.body)
-        if isinstance(statement, ast.If)
-        for arm in (statement.body, statement.orelse)
-        if arm and not isinstance(arm[0], ast.Raise | FunctionNode)
-    ]
+    has_reached = run.tally.has_reached
+    return has_reached(node) and all(
+        isinstance(head, ast.Raise | FunctionNode) or has_reached(head)
+        for head in bindings.branch_heads(node)
+    )

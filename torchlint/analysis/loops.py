@@ -33,7 +33,7 @@ from torchlint.analysis.values import (
     summary,
     tick,
 )
-from torchlint.syntax.bindings import per_node, statements
+from torchlint.syntax.bindings import branch_heads
 
 if TYPE_CHECKING:
     from torchlint.analysis.run import Run
@@ -183,7 +183,7 @@ class _Passes:
         loops = self.run.loops
         taken = loops[0].taken
         repeating = [outer for outer in loops[:-1] if outer.taken_before == len(taken)]
-        if not repeating or not taken.issuperset(_branch_heads(self.node)):
+        if not repeating or not taken.issuperset(branch_heads(self.node)):
             return None
         return repeating[0].inner.get(self._chain())
 
@@ -219,12 +219,6 @@ def while_(run: Run, node: ast.While) -> bool:
 
 def _is_endless(node: LoopNode) -> bool:
     return isinstance(node, ast.While) and getattr(node.test, "value", None) in (True, 1)
-
-
-@per_node
-def _branch_heads(node: LoopNode) -> list[ast.stmt]:
-    branches = (each for each in statements(node.body) if isinstance(each, ast.If))
-    return [arm[0] for branch in branches for arm in (branch.body, branch.orelse) if arm]
 
 
 def _changes(run: Run, mark: Mark) -> _Changes:

@@ -8,6 +8,7 @@ import copy
 from bisect import bisect_right
 from dataclasses import dataclass
 
+from torchlint.syntax.bindings import first_row
 from torchlint.syntax.parse import BROKEN, ParsedFile
 from torchlint.syntax.source import Source, Span
 
@@ -72,9 +73,7 @@ def _child_at(node: ast.AST, row: int) -> Clause | None:
 
 
 def _first_row(node: Clause) -> int:
-    if isinstance(node, ast.match_case):
-        return node.pattern.lineno
-    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+    return node.pattern.lineno if isinstance(node, ast.match_case) else first_row(node)
 
 
 def _last_row(node: Clause) -> int:

@@ -76,7 +76,7 @@ def targets(statement: ast.stmt) -> Iterator[ast.expr]:
             yield target
 
 
-def first_row(statement: ast.stmt) -> int:
+def first_row(statement: ast.stmt | ast.ExceptHandler) -> int:
     """With the decorators, which a definition's own extent leaves out."""
     decorators = getattr(statement, "decorator_list", None)
     return (decorators[0] if decorators else statement).lineno
@@ -114,6 +114,13 @@ def bindings(scope: ast.Module | Definition) -> dict[str, list[ast.stmt]]:
 @per_node
 def definitions(scope: ast.Module | Definition) -> list[Definition]:
     return [node for node in statements(scope.body) if isinstance(node, _DEFINITIONS)]
+
+
+@per_node
+def branch_heads(block: FunctionNode | ast.For | ast.AsyncFor | ast.While) -> list[ast.stmt]:
+    """The first statement of each arm of each `if` in its body."""
+    branches = (each for each in statements(block.body) if isinstance(each, ast.If))
+    return [arm[0] for branch in branches for arm in (branch.body, branch.orelse) if arm]
 
 
 def _changed_objects(statement: ast.stmt) -> Iterator[ast.expr]:
